@@ -1,0 +1,1 @@
+"""Load the files that partners drop in folders: whole, once, in order and exactly."""

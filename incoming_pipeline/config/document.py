@@ -1,0 +1,36 @@
+"""The top level of feeds.yaml."""
+
+from typing import Any
+
+from pydantic import Field, SecretStr
+
+from incoming_pipeline.config.feed import FeedSettings
+from incoming_pipeline.config.values import Name, Settings, Texts
+
+
+class Group(Settings):
+    feeds: tuple[str, ...] = Field(min_length=1)
+    """The members, all in one database. Their tables load in this order."""
+    key: str | dict[str, str] | None = None
+    """The column, or each member's column, by which a reject is withheld from all members."""
+    after_sql: Texts = ()
+    """Statements to run in the transaction, after every member has loaded."""
+
+
+class Document(Settings):
+    """feeds.yaml"""
+
+    databases: dict[str, SecretStr] = Field(default_factory=dict)
+    """SQLAlchemy URLs by name. ${VAR} comes from the environment or .env."""
+    max_parallel_feeds: int = Field(default=4, ge=1)
+    """How many feeds load side by side."""
+    alerts: tuple[SecretStr, ...] = ()
+    """Apprise URLs, told when a feed blocks, is overdue or sets a file aside."""
+    logging: dict[str, Any] = Field(default_factory=dict)
+    """As for logging.config.dictConfig."""
+    defaults: FeedSettings = FeedSettings()
+    """Any feed setting, for every feed."""
+    feeds: dict[Name, FeedSettings | None] | None = None
+    """The feeds, by name."""
+    groups: dict[Name, Group] = Field(default_factory=dict)
+    """Feeds whose files load together or not at all."""

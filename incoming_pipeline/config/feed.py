@@ -1,0 +1,253 @@
+"""A feed's settings."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, field_validator, model_validator
+
+from incoming_pipeline.config.column import Column
+from incoming_pipeline.config.format import WORKBOOK_SUFFIXES, Format
+from incoming_pipeline.config.names import date_finder, find_date
+from incoming_pipeline.config.values import (
+    Cron,
+    Duration,
+    Reference,
+    Regex,
+    SettingError,
+    Settings,
+    Texts,
+    Timezone,
+)
+
+RAW_COLUMN = "fields"
+
+
+def name_matches(file_name: str, pattern: str) -> bool:
+    return fnmatchcase(file_name.casefold(), pattern.casefold())
+
+
+@dataclass(frozen=True)
+class RejectLimit:
+    amount: Fraction = Fraction(0)
+    is_share: bool = False
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        text = str(value).replace(" ", "")
+        if re.fullmatch(r"\d+", text):
+            return cls(Fraction(text))
+        if re.fullmatch(r"\d+(\.\d+)?%", text) and Fraction(text[:-1]) <= 100:
+            return cls(Fraction(text[:-1]) / 100, is_share=True)
+        raise ValueError('write a count, such as 10, or a share, such as "1%"')
+
+    def allows(self, rejected: int, records: int) -> bool:
+        return rejected <= (self.amount * records if self.is_share else self.amount)
+
+    def __str__(self) -> str:
+        return f"{float(self.amount * 100):g}%" if self.is_share else str(self.amount)
+
+
+class Archive(Settings):
+    compression: Literal["gzip", "zip"] = "gzip"
+    """Workbooks and compressed files are kept as they are."""
+
+
+class Rule(Settings):
+    pattern: str
+    """A glob for the names of landed files."""
+    sql: Texts
+    """A statement or a list, run once for each such file."""
+
+
+class FeedSettings(Settings):
+    folder: str | None = None
+    """Where Input, Process, Archive and Error are. By default feeds/<name>."""
+    pattern: str = Field(default="*", min_length=1)
+    """A glob for the files' names, in any letter case."""
+    database: str = "default"
+    """A name under `databases`."""
+    table: str | None = None
+    """table or schema.table. By default the feed's name."""
+    format: Format = Format()
+    """How the files are laid out."""
+    columns: tuple[Column, ...] = ()
+    """By default, the existing table's."""
+    mode: Literal["append", "replace", "upsert"] = "append"
+    """What a file does to the rows that the table has."""
+    key: Texts = ()
+    """The columns that identify a row, for upsert."""
+    before_sql: Texts = ()
+    """Statements to run in the load's transaction, before the rows."""
+    after_sql: Texts = ()
+    """Statements to run in the load's transaction, after the rows."""
+    max_rejected: Annotated[
+        RejectLimit, PlainValidator(RejectLimit.parse, json_schema_input_type=int | str)
+    ] = Field(default_factory=RejectLimit)
+    """The rejects that a file may have and still load: a count, or a share such as "1%"."""
+    extra_columns: Literal["ignore", "fail"] = "ignore"
+    """What to do about a file's undeclared columns."""
+    on_failure: Literal["block", "continue"] = "block"
+    """Whether a bad file stops the feed or is set aside."""
+    on_empty: Literal["load", "block", "skip"] | None = None
+    """What to do with a file that has no records. By default block for replace, else load."""
+    on_duplicate: Literal["skip", "block", "load"] | None = None
+    """What to do with the bytes of a loaded file."""
+    on_same_name: Literal["skip", "block", "load", "replace"] | None = None
+    """What to do with a loaded file's name and new bytes."""
+    settle: Duration = 5.0
+    """How long a file must stand unchanged."""
+    done_marker: str | None = Field(default=None, min_length=1)
+    """A suffix such as .done: f.csv loads only once f.csv.done exists."""
+    date_in_name: str | None = None
+    """A strptime format found in the name. Files then load by date."""
+    sequence_in_name: Regex | None = None
+    """A regular expression with one group, for the file's number. A gap holds later files."""
+    schedule: Cron | None = None
+    """Load at these cron times instead of on arrival."""
+    expect: Cron | None = None
+    """Cron deadlines, past which the feed is overdue."""
+    timezone: Timezone = "UTC"
+    """For schedule, expect, and timestamptz values with no offset."""
+    after: Texts = ()
+    """Feeds that must have nothing waiting and not be blocked."""
+    archive: Archive = Archive()
+    """How loaded files are kept."""
+    transform: Reference | None = None
+    """module:function, given each batch as a Polars frame, returning one."""
+    checks: Reference | None = None
+    """module:object, a pandera schema whose failures are rejects."""
+    handler: Reference | None = None
+    """module:function, given the file's path and the open transaction, instead of loading."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for transform and handler."""
+    process: tuple[Rule, ...] = ()
+    """For raw landing: the SQL that turns each kind of file into tables."""
+
+    @field_validator("table")
+    @classmethod
+    def _table_has_a_name(cls, table: str | None) -> str | None:
+        if table is not None and not re.fullmatch(r"([^.]+\.)?[^.]+", table):
+            raise ValueError("write it as table or schema.table")
+        return table
+
+    @field_validator("date_in_name")
+    @classmethod
+    def _date_can_be_found(cls, date_format: str | None) -> str | None:
+        if date_format is not None:
+            date_finder(date_format)
+        return date_format
+
+    @field_validator("sequence_in_name")
+    @classmethod
+    def _sequence_has_one_group(cls, pattern: str | None) -> str | None:
+        if pattern is not None and re.compile(pattern).groups != 1:
+            raise ValueError(r"it needs one group around the number, such as '_(\d+)\.csv'")
+        return pattern
+
+
+class Feed(FeedSettings):
+    """A feed's settings with the defaults applied, and its place in the project."""
+
+    name: str
+    root: Path
+    """The folder of feeds.yaml."""
+
+    @property
+    def path(self) -> Path:
+        return self.root / Path(self.folder or f"feeds/{self.name}").expanduser()
+
+    @property
+    def table_name(self) -> str:
+        return self.table or self.name
+
+    @property
+    def is_raw(self) -> bool:
+        return self.format.type == "raw"
+
+    def date_of(self, file_name: str) -> datetime | None:
+        return find_date(file_name, self.date_in_name) if self.date_in_name else None
+
+    def number_of(self, file_name: str) -> int | None:
+        match = self.sequence_in_name and re.search(self.sequence_in_name, file_name, re.IGNORECASE)
+        digits = match and re.fullmatch(r"0*(\d{1,18})", match[1] or "")
+        return int(digits[1]) if digits else None
+
+    def rule_for(self, file_name: str) -> Rule | None:
+        return next((rule for rule in self.process if name_matches(file_name, rule.pattern)), None)
+
+    @model_validator(mode="after")
+    def _mode_has_its_key(self) -> Self:
+        if self.mode == "upsert" and not self.key:
+            raise SettingError(
+                "upsert needs the columns that identify a row. Add key: [...]", "mode"
+            )
+        if self.key and self.mode != "upsert":
+            raise SettingError("it is for mode: upsert. Set that, or use unique on a column", "key")
+        names = [column.name for column in self.columns]
+        for name in self.key:
+            if names and name not in names:
+                raise SettingError(f"{name} is not among the columns: {', '.join(names)}", "key")
+        return self
+
+    @model_validator(mode="after")
+    def _columns_can_be_found(self) -> Self:
+        names = [column.name.casefold() for column in self.columns]
+        seen: set[str] = set()
+        for index, column in enumerate(self.columns):
+            if names[index] in seen:
+                raise SettingError(f"{column.name} is declared twice", "columns", index)
+            seen.add(names[index])
+            if problem := self._misplaced(column):
+                raise SettingError(problem, "columns", index)
+        if self.format.type == "fixed" and not self.columns and not self.handler:
+            raise SettingError("fixed width needs columns, with start and width", "format", "type")
+        read = [column for column in self.columns if not column.from_]
+        if self.columns and not read:
+            raise SettingError("declare at least one column that is read from the file", "columns")
+        if len({column.position is None for column in read}) > 1:
+            raise SettingError("give a position to every column, or to none", "columns")
+        return self
+
+    def _misplaced(self, column: Column) -> str | None:
+        fixed = self.format.type == "fixed"
+        if column.from_:
+            return None if self.date_in_name else "from: file_date needs the feed's date_in_name"
+        if fixed and not (column.start and column.width):
+            return "a fixed-width column needs start and width"
+        if not fixed and (column.start or column.width):
+            return "start and width need format: {type: fixed}"
+        if column.position and (fixed or self.format.has_header):
+            return (
+                "position is for files with no header. Set format: {header: false}, or use source"
+            )
+        return None
+
+    @model_validator(mode="after")
+    def _format_is_complete(self) -> Self:
+        layout = self.format
+        workbooks = layout.type is None and self.pattern.lower().endswith(WORKBOOK_SUFFIXES)
+        delimited = layout.type in (None, "delimited") and not workbooks and not self.handler
+        if delimited and not layout.has_header and not layout.delimiter:
+            raise SettingError('a file with no header needs a delimiter, such as ","', "format")
+        if layout.delimiter and layout.delimiter in (layout.quote, layout.escape):
+            raise SettingError("it must differ from quote and escape", "format", "delimiter")
+        if self.is_raw and (self.columns or self.mode != "append"):
+            raise SettingError(
+                "raw landing appends lines: remove columns and mode", "format", "type"
+            )
+        if self.process and not self.is_raw:
+            raise SettingError("it needs format: {type: raw}. Other feeds use after_sql", "process")
+        if self.handler and (self.transform or self.checks or self.mode != "append"):
+            raise SettingError(
+                "it does the whole load: remove transform, checks and mode", "handler"
+            )
+        known = {"rows", *(column.name for column in self.columns)}
+        unknown = sorted({*re.compile(layout.trailer or "").groupindex} - known)
+        if unknown and (self.columns or self.is_raw):
+            raise SettingError(f"group {unknown[0]} must be rows or a column", "format", "trailer")
+        return self

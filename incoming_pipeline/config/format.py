@@ -1,0 +1,70 @@
+"""How a feed's files are laid out."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from incoming_pipeline.config.values import Regex, Regexes, Scalar, Scalars, Settings
+
+FormatType = Literal["delimited", "fixed", "xlsx", "raw"]
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f'"{name}" is not an encoding. Try utf-8, cp1252 or utf-16') from None
+    return name
+
+
+def _character(text: str) -> str:
+    character = "\t" if text.lower() in ("tab", r"\t") else text
+    if len(character) != 1 or character in "\r\n\0":
+        raise ValueError('it must be one character, such as ";" or "\\t"')
+    return character
+
+
+Character = Annotated[str, AfterValidator(_character)]
+
+
+class Format(Settings):
+    type: FormatType | None = None
+    """xlsx for a workbook's extension, else delimited."""
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    """The text's encoding. It is never detected."""
+    delimiter: Character | None = None
+    """By default, whichever of comma, semicolon, tab and bar splits out the declared header."""
+    quote: Character | None = '"'
+    """The quote character; null turns quoting off."""
+    escape: Character | None = None
+    """The character that escapes a quote. By default quotes are doubled."""
+    header: bool | None = None
+    """Whether a line names the columns. True by default, but for fixed and raw."""
+    skip_lines: Regexes = ()
+    """Regular expressions for lines to leave out."""
+    keep_lines: Regexes = ()
+    """Regular expressions for the only lines to read."""
+    trailer: Regex | None = None
+    """A regular expression for the last line, with groups for the count and for sums."""
+    sheet: Scalar | None = None
+    """The sheet's name. By default, the first visible sheet with the header."""
+    null_values: Scalars = ("",)
+    """The spellings of null."""
+    trim: bool = True
+    """Drop the spaces around a value."""
+    decimal_mark: Literal[".", ","] | None = None
+    """The decimal mark. Setting it allows thousands separators."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order in all-number dates that do not start with a four-digit year."""
+
+    @property
+    def has_header(self) -> bool:
+        return self.type not in ("fixed", "raw") if self.header is None else self.header
+
+    def type_of(self, file_name: str) -> FormatType:
+        by_name: FormatType = (
+            "xlsx" if file_name.lower().endswith(WORKBOOK_SUFFIXES) else "delimited"
+        )
+        return self.type or by_name

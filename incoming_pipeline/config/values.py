@@ -1,0 +1,101 @@
+"""The kinds of value that settings take."""
+
+import re
+import zoneinfo
+from datetime import datetime
+from typing import Annotated
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class SettingError(ValueError):
+    """A setting that disagrees with another. `path` leads to it from the model that raises."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def parse_duration(text: object) -> float:
+    """The seconds in `90s`, `30m` or `2h`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh])|0", str(text).strip().lower())
+    if not match:
+        raise ValueError(f'"{text}" is not a duration. Write it like 0s, 90s, 30m or 2h')
+    return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2]] if match[1] else 0.0
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return text
+
+
+def _cron(text: str) -> str:
+    try:
+        if len(text.split()) != 5:
+            raise CronSimError("it needs five fields")
+        next(CronSim(text, datetime(2000, 1, 1)))
+    except (CronSimError, StopIteration) as error:
+        raise ValueError(
+            f'"{text}" is not a cron time ({error}). Write it like "0 6 * * *"'
+        ) from None
+    return text
+
+
+def _timezone(text: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(text)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'"{text}" is not a time zone. Write it like Europe/Paris') from None
+    return text
+
+
+def _reference(text: str) -> str:
+    if not re.fullmatch(r"[\w.]+:[\w.]+", text):
+        raise ValueError(f'write "{text}" as module:name, such as hooks:clean')
+    return text
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]+", text):
+        better = re.sub(r"[^A-Za-z0-9_]+", "_", text)
+        raise ValueError(f"a name takes only letters, digits and underscores, such as {better}")
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+
+Duration = Annotated[float, PlainValidator(parse_duration, json_schema_input_type=str)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Cron = Annotated[str, AfterValidator(_cron)]
+Timezone = Annotated[str, AfterValidator(_timezone)]
+Reference = Annotated[str, AfterValidator(_reference)]
+Name = Annotated[str, AfterValidator(_name)]
+Scalar = Annotated[str, WithJsonSchema(_SCALAR)]
+Scalars = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_listed),
+    WithJsonSchema({"anyOf": [_SCALAR, {"type": "array"}]}),
+]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Regexes = Annotated[
+    tuple[Regex, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+]

@@ -1,0 +1,1 @@
+"""What the parts hand each other. Importing it loads no heavy library."""

@@ -1,0 +1,50 @@
+"""What a reader hands to validation, and the shape of a reject."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+REJECT_SCHEMA = pl.Schema(
+    {
+        "line": pl.Int64(),
+        "column_name": pl.String(),  # null when the whole record is at fault
+        "value": pl.String(),
+        "reason": pl.String(),  # follows the quoted value, and names the setting that settles it
+        "record": pl.String(),
+        "cause": pl.String(),  # the same short words for every reject of one kind
+    }
+)
+
+
+def no_rejects() -> pl.DataFrame:
+    return pl.DataFrame(schema=REJECT_SCHEMA)
+
+
+@dataclass(frozen=True)
+class TextBatch:
+    """Consecutive records of a file. Each is in `values`, in `rejects` or among the `skipped`."""
+
+    values: pl.DataFrame
+    """A text column for each column that is read from the file, by its declared name, and `_line`.
+
+    Values are as written, but for quoting and fixed-width padding: `trim` and `null_values` are
+    still to be applied. An empty field is an empty string or a null, which mean the same.
+    """
+    records: Callable[[pl.Series], pl.Series]
+    """The text of the records that start on these lines of `values`, for their rejects."""
+    rejects: pl.DataFrame = field(default_factory=no_rejects)
+    """Records that cannot be split into values. One record may have several rows here."""
+    skipped: int = 0
+    typed: pl.DataFrame | None = None
+    """For workbooks: true where a cell was a number, date or boolean, not text.
+
+    Such a value is spelled one way (`-1234.5`, `2024-01-31`, `2024-01-31 09:30:00`, `true`), so
+    `decimal_mark`, `date_order`, `format` and `implied_decimals` do not apply to it.
+    """
+    sums: Mapping[str, str] = field(default_factory=dict)
+    """On the last batch: each column's sum, as the trailer writes it."""
+    notes: tuple[str, ...] = ()
+    """For the log, such as the file's undeclared columns."""
+    progress: float = 0.0
+    """The share of the file that has been read, this batch included."""

@@ -1,0 +1,53 @@
+"""Expected failures, classed by what has to happen next."""
+
+
+class IncomingError(Exception):
+    """A failure whose message is all that a person needs."""
+
+    exit_code = 1
+
+
+class ConfigError(IncomingError):
+    """The command line, feeds.yaml or the target table has to be corrected."""
+
+    exit_code = 2
+
+
+class FileFault(IncomingError):
+    """A file's content cannot be loaded. The only fault that `on_failure: continue` passes."""
+
+
+class RuleStop(IncomingError):
+    """A seen-before, order or empty-file rule wants a person's decision."""
+
+
+class PluginFault(IncomingError):
+    """A user's `transform`, `checks` or `handler` raised, or broke its contract."""
+
+
+class DatabaseFault(IncomingError):
+    """The database refused a statement, or the connection was lost."""
+
+
+class DatabaseUnreachable(DatabaseFault):
+    """No connection could be made, so nothing was changed."""
+
+
+class AlreadyRecorded(DatabaseFault):
+    """The ledger holds this delivery already: another attempt got there first."""
+
+
+class CommittedMidway(DatabaseFault):
+    """A user's SQL or handler ended the transaction that it was lent."""
+
+
+class FeedBlocked(IncomingError):
+    """The feed has stopped until a person acts."""
+
+
+class FileSetAside(IncomingError):
+    """A bad file went to Error, and its feed goes on."""
+
+
+class Refused(IncomingError):
+    """A request that cannot be met as things stand. Nothing was changed or blocked."""

@@ -1,0 +1,56 @@
+"""A row of the ledger."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+Status = Literal["loading", "loaded", "duplicate", "failed", "skipped", "undone"]
+RuleStatus = Literal["pending", "running", "done", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A file's records. Each is counted once, however many faults it has."""
+
+    loaded: int = 0
+    rejected: int = 0
+    skipped: int = 0
+
+    @property
+    def read(self) -> int:
+        return self.loaded + self.rejected + self.skipped
+
+    def __str__(self) -> str:
+        return f"{self.loaded:,} loaded, {self.rejected:,} rejected, {self.skipped:,} skipped"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One delivery. The fields are the columns of `_incoming_files`."""
+
+    id: int
+    feed: str
+    file_name: str
+    status: Status
+    set_id: int
+    """The first id among the deliveries that load together; its own id outside a group."""
+    partition_key: str | None = None
+    sha256: str | None = None
+    bytes: int | None = None
+    rows_read: int = 0
+    rows_loaded: int = 0
+    rows_rejected: int = 0
+    rows_skipped: int = 0
+    file_date: date | None = None
+    file_time: datetime | None = None
+    """All that `date_in_name` found, its time of day included. It has no time zone."""
+    file_number: int | None = None
+    modified_at: datetime | None = None
+    loaded_at: datetime | None = None
+    """When the delivery got this status. Like `modified_at`, it is in UTC and says so."""
+    archive_name: str | None = None
+    run_id: str | None = None
+    note: str | None = None
+    rule_status: RuleStatus | None = None
+    """Where a raw landing stands with the `process` rules; null for other formats."""
+    rule_note: str | None = None

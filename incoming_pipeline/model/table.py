@@ -1,0 +1,45 @@
+"""A target table, as its database has it or would create it."""
+
+from dataclasses import dataclass
+
+from incoming_pipeline.model.types import ColumnType
+
+FILE_ID = "_file_id"
+LINE = "_line"
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    """A column, with every limit past which the database would round, cut or refuse a value."""
+
+    name: str
+    type: ColumnType
+    """A type that the product lacks (uuid, json, an enum) is text, which the database parses."""
+    native: str = ""
+    """The database's own name for the type, for messages."""
+    nullable: bool = True
+    has_default: bool = False
+    """The database fills it when it is left out: a default, an identity or a generated column."""
+    generated: bool = False
+    """The database always fills it, and takes no value."""
+    max_characters: int | None = None
+    max_bytes: int | None = None
+    minimum: str | None = None
+    maximum: str | None = None
+    """Inclusive bounds, as `ColumnType.literal` reads them."""
+    second_digits: int = 6
+    single_precision: bool = False
+    finite_only: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """`table` or `schema.table`, as configured."""
+    columns: tuple[TableColumn, ...]
+    exists: bool = True
+
+    def column(self, name: str) -> TableColumn | None:
+        """The column of this name or, failing that, of this name in another letter case."""
+        alike = [column for column in self.columns if column.name.casefold() == name.casefold()]
+        return next((column for column in alike if column.name == name), next(iter(alike), None))

@@ -1,0 +1,16 @@
+"""Feeds for tests, made through feeds.yaml as a user's are."""
+
+import yaml
+
+from incoming_pipeline.config import load_project
+
+
+def write_project(folder, **document):
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "feeds.yaml"
+    path.write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
+    return load_project(path)
+
+
+def make_feed(folder, **settings):
+    return write_project(folder, feeds={"f": settings}).feeds["f"]
