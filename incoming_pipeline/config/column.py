@@ -55,6 +55,11 @@ class Column(Settings):
     def header(self) -> str:
         return self.source or self.name
 
+    @property
+    def optional(self) -> bool:
+        """Whether a file may lack it. It is then absent from the batches, not null in them."""
+        return False
+
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> Self:
         if self.name.casefold() in (FILE_ID, LINE):
@@ -77,3 +82,11 @@ class Column(Settings):
                 except ValueError as error:
                     raise SettingError(str(error), setting) from None
         return self
+
+
+class OptionalColumn(Column):
+    """A table's column that has a default: read when a header names it, else left out."""
+
+    @property
+    def optional(self) -> bool:
+        return True
