@@ -1,0 +1,181 @@
+"""Delimited text: CSV and its relatives."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from incoming_pipeline.model.batch import TextBatch, no_rejects
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.readers.dialect import Dialect
+from incoming_pipeline.readers.fields import COUNT, FIELDS, split_any, split_regular
+from incoming_pipeline.readers.head import dialect_of, readings, take_hint
+from incoming_pipeline.readers.header import Header, HeaderSearch, positions
+from incoming_pipeline.readers.records import Split, batches, record_rejects
+from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.text import TEXT, Block, Text, open_text
+
+REPEATED_HEADER = "repeated header"
+
+
+def read(request: Request) -> Iterator[TextBatch]:
+    with open_text(request) as text:
+        hint = take_hint(text)
+        delimiter = request.format.delimiter or hint
+        if request.format.has_header:
+            layout = _from_header(request, text, delimiter)
+        elif delimiter:
+            layout = _without_header(request, delimiter)
+        else:
+            raise FileFault("a text file with no header needs format.delimiter")
+        yield from batches(
+            text, request.format, layout.dialect, partial(_Splitter, request, layout)
+        )
+
+
+@dataclass(frozen=True)
+class _Layout:
+    dialect: Dialect
+    header: Header
+    text: str | None = None
+    """The header as written. None when the file has none."""
+
+
+def _from_header(request: Request, text: Text, delimiter: str | None) -> _Layout:
+    search = HeaderSearch(request.columns)
+    for reading in readings(text, request.format, delimiter):
+        if header := search.match(reading.names, f"line {reading.line}"):
+            text.skip(reading.lines)
+            return _Layout(reading.dialect, header, reading.text)
+    raise search.failure()
+
+
+def _without_header(request: Request, delimiter: str) -> _Layout:
+    places = positions(request.columns)
+    header = Header(["?"] * (max(places) + 1), places)
+    return _Layout(dialect_of(request.format, delimiter), header)
+
+
+class _Splitter:
+    def __init__(self, request: Request, layout: _Layout, sample: pl.DataFrame) -> None:
+        self._request = request
+        self._dialect = layout.dialect
+        self._header_text = layout.text
+        header = layout.header
+        self._places = {c.name: p for c, p in zip(request.columns, header.places, strict=True)}
+        self._width, self._named = len(header.names), header.named_width
+        self._unnamed = header.unnamed
+        self._standard = "the header has" if layout.text else "the feed declares"
+        self._notes = request.undeclared(header.undeclared) if layout.text else ()
+        rows = split_any(sample, layout.dialect).drop_nulls(FIELDS)
+        if request.columns[0].position and len(rows):
+            self._measure_by_first(rows[LINE][0], rows[FIELDS][0].to_list())
+        self._usual = self._usual_width(rows[FIELDS].to_list())
+
+    def _measure_by_first(self, line: int, fields: list[str]) -> None:
+        if len(fields) < self._width:
+            raise FileFault(
+                f"line {line}: the first record has {len(fields)} fields, and a column has "
+                f"position {self._width}. Check format.delimiter, or leave out titles with "
+                "format.skip_lines"
+            )
+        self._width = self._named = len(fields)
+        self._unnamed = sorted({*range(len(fields))} - {*self._places.values()})
+        self._standard = "the first record has"
+
+    def _usual_width(self, sample: list[list[str]]) -> int:
+        """The count of fields that most records have, trailing delimiters included.
+
+        One record with a blank field too many may have shifted. If most have it, it is a habit.
+        """
+        counts = Counter({self._width: 0})
+        for fields in sample:
+            if len(fields) == self._width or (
+                len(fields) >= self._named and not "".join(fields[self._named :]).strip()
+            ):
+                counts[len(fields)] += 1
+        return counts.most_common(1)[0][0]
+
+    def __call__(self, block: Block) -> Split:
+        spare = range(self._width, self._usual)
+        unnamed = [place for place in self._unnamed if place < self._usual]
+        wanted = sorted({*self._places.values(), *unnamed, *spare})
+        table, is_good = split_regular(block, self._dialect, self._usual, wanted)
+        if spare and len(table):
+            is_full = table.select(pl.any_horizontal(_has_text(pl.col(str(p))) for p in spare))
+            is_good = is_good & ~is_full.to_series()
+        if self._header_text and self._named > 1:
+            is_good = is_good & (block.records[TEXT] != self._header_text)
+        rejects = no_rejects()
+        if not is_good.all():
+            others, rejects = self._split_others(block.records.filter(~is_good), wanted)
+            table = table.filter(is_good) if len(table) else others.clear()
+            table = table.merge_sorted(others, LINE) if len(others) else table
+        values = {name: table[str(place)] for name, place in self._places.items()}
+        notes, self._notes = self._notes + self._note_unnamed(table, unnamed), ()
+        return Split(pl.DataFrame(values | {LINE: table[LINE]}), rejects, notes)
+
+    def _split_others(
+        self, records: pl.DataFrame, wanted: list[int]
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        rows = split_any(records, self._dialect).with_columns(cause=self._cause())
+        fields = (pl.col(FIELDS).list.get(p, null_on_oob=True).alias(str(p)) for p in wanted)
+        good = rows.filter(pl.col("cause").is_null()).select(*fields, LINE)
+        bad = rows.filter(pl.col("cause").is_not_null())
+        return good, record_rejects(bad, pl.col("cause"), self._reason())
+
+    def _cause(self) -> pl.Expr:
+        count, fields = pl.col(COUNT), pl.col(FIELDS)
+        spilled = _has_text(fields.list.slice(min(self._width, self._usual)).list.join(""))
+        # With its trailing delimiter left off, a record is whole only if it ends in a value.
+        whole = (count < self._usual) & _has_text(
+            fields.list.get(self._named - 1, null_on_oob=True)
+        )
+        fits = (count == self._width) | (count == self._usual) | whole
+        is_header = pl.col(TEXT).str.strip_prefix("\ufeff") == pl.lit(self._header_text, pl.String)
+        return (
+            pl.when(fields.is_null())
+            .then(pl.lit("stray quote"))
+            .when(is_header & (self._named > 1))
+            .then(pl.lit(REPEATED_HEADER))
+            .when(fits & ~spilled)
+            .then(None)
+            .when(spilled | (count > self._usual))
+            .then(pl.lit("too many fields"))
+            .otherwise(pl.lit("too few fields"))
+        )
+
+    def _reason(self) -> pl.Expr:
+        count, cause = pl.col(COUNT), pl.col("cause")
+        expected = self._width if self._usual >= self._width else self._named
+        found = pl.format(
+            f"has {{}} field{{}}, and {self._standard} {expected}",
+            count,
+            pl.when(count == 1).then(pl.lit("")).otherwise(pl.lit("s")),
+        )
+        stray = "has text after a closing quote. Set format.escape, or format.quote: null"
+        return (
+            pl.when(cause == "stray quote")
+            .then(pl.lit(stray))
+            .when(cause == REPEATED_HEADER)
+            .then(pl.lit("repeats the header. Leave it out with format.skip_lines"))
+            .when(cause == "too many fields")
+            .then(found + ". A value that holds the delimiter needs quotes")
+            .otherwise(found + ". If it is no record, leave it out with format.skip_lines")
+        )
+
+    def _note_unnamed(self, table: pl.DataFrame, unnamed: list[int]) -> tuple[str, ...]:
+        """A field with no name is a column only once it holds a value."""
+        if not unnamed:
+            return ()
+        used = table.select(_has_text(pl.col(str(place))).any() for place in unnamed).row(0)
+        found = [place for place, is_used in zip(unnamed, used, strict=True) if is_used]
+        self._unnamed = sorted({*self._unnamed} - {*found})
+        return self._request.undeclared([f"field {place + 1}" for place in found])
+
+
+def _has_text(values: pl.Expr) -> pl.Expr:
+    return (values.str.strip_chars() != "").fill_null(False)

@@ -1,0 +1,79 @@
+"""The top of a delimited file: its separator hint, its titles and its header."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from incoming_pipeline.config import Format
+from incoming_pipeline.readers import limits
+from incoming_pipeline.readers.dialect import Dialect
+from incoming_pipeline.readers.header import SEARCH_CHARACTERS, SEARCH_LINES
+from incoming_pipeline.readers.text import Text
+
+DELIMITERS = ",;\t|"
+
+_HEADER_LINES = 100
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to read a line as a header."""
+
+    line: int
+    lines: int
+    text: str
+    dialect: Dialect
+    names: list[str]
+
+
+def dialect_of(format: Format, delimiter: str | None) -> Dialect:
+    escape = None if format.escape == format.quote else format.escape
+    return Dialect(delimiter, format.quote, escape)
+
+
+def take_hint(text: Text) -> str | None:
+    """The delimiter in a first line such as `sep=;`, which spreadsheets read and write."""
+    hint = re.fullmatch(r'(?i)"?sep=([^\r\n"])"?[,;\t ]*[\r\n]+', next(text.ahead(), "")[:999])
+    if hint:
+        text.skip()
+    return hint[1] if hint else None
+
+
+def top_lines(text: Text) -> Iterator[str]:
+    """The lines in which a header is sought. `text` stands at the one that was last given."""
+    characters = 0
+    while text.line <= SEARCH_LINES and characters <= SEARCH_CHARACTERS:
+        if (line := next(text.ahead(), None)) is None:
+            return
+        yield line[:SEARCH_CHARACTERS].rstrip("\r\n")
+        characters += len(line)
+        text.skip()
+
+
+def readings(text: Text, format: Format, delimiter: str | None) -> Iterator[Reading]:
+    """Each of the top lines, under each likely delimiter."""
+    delimiters = [delimiter] if delimiter else [None, *DELIMITERS]
+    dialects = [dialect_of(format, d) for d in delimiters if d is None or d != format.quote]
+    for line in top_lines(text):
+        for dialect in dialects:
+            lines, record = _record(text, line, dialect)
+            if delimiter or dialect.delimiter is None or dialect.delimiter in record:
+                names = dialect.split_one(record)
+                if len(names) > limits.COLUMNS:
+                    raise limits.too_many_columns(f"line {text.line}")
+                yield Reading(text.line, lines, record, dialect, names)
+
+
+def _record(text: Text, line: str, dialect: Dialect) -> tuple[int, str]:
+    """The record that starts here. A quote that stays open is taken for a title's."""
+    quote = dialect.quote
+    if quote and quote in line and re.match(dialect.ends_open, line):
+        lines: list[str] = []
+        for following in islice(text.ahead(), _HEADER_LINES):
+            lines.append(following)
+            if sum(map(len, lines)) > SEARCH_CHARACTERS:
+                break
+            if lines[1:] and not re.match(dialect.ends_open, quote + following):
+                return len(lines), "".join(lines).rstrip("\r\n")
+    return 1, line

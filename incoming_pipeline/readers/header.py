@@ -1,0 +1,108 @@
+"""Finding the declared columns among a line's names."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from incoming_pipeline.config import Column
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers.request import listed, shown
+
+SEARCH_LINES = 10_000
+SEARCH_CHARACTERS = 2_000_000
+
+_IGNORED = re.compile(r"[\s_\ufeff\u200b]+")
+
+
+def header_key(name: str) -> str:
+    """What is left of a name without its letter case, spaces and underscores."""
+    return _IGNORED.sub("", unicodedata.normalize("NFC", name).casefold()) or name.strip()
+
+
+@dataclass(frozen=True)
+class Header:
+    names: Sequence[str]
+    places: Sequence[int]
+    """The 0-based field of each declared column."""
+
+    @property
+    def named_width(self) -> int:
+        return max(place for place, name in enumerate(self.names) if name.strip()) + 1
+
+    @property
+    def undeclared(self) -> list[str]:
+        taken = set(self.places)
+        return [
+            shown(name.strip())
+            for place, name in enumerate(self.names)
+            if name.strip() and place not in taken
+        ]
+
+    @property
+    def unnamed(self) -> list[int]:
+        return [place for place, name in enumerate(self.names) if not name.strip()]
+
+
+class HeaderSearch:
+    """Tries lines in turn, and remembers the nearest miss for the message."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self._keys = [header_key(column.header) for column in columns]
+        self._spellings = Counter(map(header_key, {column.header for column in columns}))
+        self._nearest: tuple[str, Sequence[str]] | None = None
+        self._score = (0, 0)
+
+    def match(self, names: Sequence[str], where: str) -> Header | None:
+        fields = defaultdict(list)
+        for place, name in enumerate(names):
+            fields[header_key(name)].append(place)
+        held = sum(key in fields for key in self._spellings)
+        if held < len(self._spellings):
+            score = (held, 0 if held else min(2, len(fields.keys() - {""})))
+            if score > self._score:
+                self._nearest, self._score = (where, names), score
+            return None
+        places = [
+            self._choose(column, {place: names[place].strip() for place in fields[key]}, where)
+            for column, key in zip(self._columns, self._keys, strict=True)
+        ]
+        return Header(names, places)
+
+    def _choose(self, column: Column, candidates: dict[int, str], where: str) -> int:
+        has_twin = self._spellings[header_key(column.header)] > 1
+        if len(candidates) == 1 and not has_twin:
+            return next(iter(candidates))
+        exact = [place for place, name in candidates.items() if name == column.header.strip()]
+        if len(exact) == 1 and (column.source or has_twin):
+            return exact[0]
+        found = " or ".join(f"field {place + 1} {shown(n)}" for place, n in candidates.items())
+        raise FileFault(
+            f"{where}: the header does not tell which is column {column.name}: {found}. "
+            "Set its source to the exact spelling, or correct the header"
+        )
+
+    def failure(self) -> FileFault:
+        if self._nearest is None:
+            return FileFault("the file is empty: it does not even have its header")
+        where, names = self._nearest
+        if any("\0" in name for name in names):
+            return FileFault(f"{where} has NUL characters. Set format.encoding, such as utf-16-le")
+        held = set(map(header_key, names))
+        missing = [c.header for c in self._columns if header_key(c.header) not in held]
+        advice = (
+            "If a column has another name there, set its source"
+            if self._score[0]
+            else "Check the columns' source, format.header, format.delimiter and format.encoding"
+        )
+        return FileFault(
+            f"no header was found with the declared columns. The nearest is {where}, which lacks "
+            f"{listed(missing)} and has {listed([shown(name) for name in names])}. {advice}"
+        )
+
+
+def positions(columns: Sequence[Column]) -> list[int]:
+    """The 0-based field of each column, in a file with no header."""
+    return [(column.position or index + 1) - 1 for index, column in enumerate(columns)]

@@ -1,0 +1,122 @@
+"""Joining the lines of records that have line breaks inside quotes."""
+
+import polars as pl
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.readers import limits
+from incoming_pipeline.readers.dialect import Dialect
+from incoming_pipeline.readers.text import TEXT, Block
+
+_ADVICE = "Close it, or set format.quote: null if quotes are plain text"
+
+
+class Joiner:
+    """Takes a file's blocks in order, as a record may run through several."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._open_line = 0
+        self._open_parts: list[str] = []
+        self._open_bytes = 0
+
+    def join(self, lines: Block, data: bytes, out: pl.Series) -> tuple[Block, pl.Series]:
+        """The records that end in these lines, and which of them are filtered out.
+
+        `out` marks the lines that are, unless they stand inside quotes.
+        """
+        quote, texts = self._dialect.quote, lines.records[TEXT]
+        has_quotes = quote is not None and quote.encode() in data
+        if self._open_parts and not has_quotes:
+            self._hold(data.decode())
+            return Block(lines.records.clear()), out.clear()
+        if quote is None or not has_quotes:
+            return lines, out
+        opens = self._end_open(texts) & ~out
+        if not self._open_parts and not opens.any():
+            return lines, out
+        stays_open = (quote + texts).str.contains(self._dialect.ends_open)
+        inside = _ends_inside(opens, stays_open, at_start=bool(self._open_parts))
+        records = self._across_blocks(_grouped(lines.records, data, inside, out))
+        self._check(records)
+        return Block(records.select(LINE, TEXT)), records["out"]
+
+    def close(self) -> None:
+        if self._open_parts:
+            raise FileFault(f"line {self._open_line}: a quote is never closed. {_ADVICE}")
+
+    def _end_open(self, texts: pl.Series) -> pl.Series:
+        opens = texts.str.contains(self._dialect.may_end_open)
+        if opens.any():
+            suspects = opens.arg_true()
+            opens.scatter(suspects, texts.gather(suspects).str.contains(self._dialect.ends_open))
+        return opens
+
+    def _across_blocks(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Completes the first record from earlier blocks, and holds the last if it goes on."""
+        if self._open_parts:
+            self._hold(records[TEXT][0])
+            if records["open"][0]:
+                return records.clear()
+            first = records.head(1).with_columns(
+                pl.lit(self._open_line, pl.Int64).alias(LINE),
+                pl.Series(TEXT, ["".join(self._open_parts)]),
+                out=False,
+                joined=True,
+            )
+            records = pl.concat([first, records[1:]])
+            self._open_parts, self._open_bytes = [], 0
+        if records["open"][-1]:
+            self._open_line = records[LINE][-1]
+            self._hold(records[TEXT][-1])
+            return records[:-1]
+        return records
+
+    def _hold(self, part: str) -> None:
+        self._open_parts.append(part)
+        self._open_bytes += len(part.encode())
+        if self._open_bytes > limits.RECORD_BYTES:
+            advice = f"A quote opens there. {_ADVICE}"
+            raise limits.record_too_long(f"line {self._open_line}", advice)
+
+    def _check(self, records: pl.DataFrame) -> None:
+        # Not a reject: the lines that it ran over are probably records of their own.
+        joined = records.filter("joined")
+        broken = joined.filter(~pl.col(TEXT).str.contains(self._dialect.well_formed))
+        for line in broken[LINE]:
+            raise FileFault(
+                f"line {line}: a quote is not closed at the end of a value, and takes in the "
+                f"lines after it. {_ADVICE}"
+            )
+
+
+def _ends_inside(opens: pl.Series, stays_open: pl.Series, *, at_start: bool) -> pl.Series:
+    """Whether each line ends inside quotes, given what it does from outside and from inside.
+
+    A line settles the state (both agree), flips it or keeps it. So the state is the last one
+    settled, flipped once for each flip since, and no loop is needed.
+    """
+    flipped = (pl.col("opens") & ~pl.col("stays")).cum_sum() % 2 == 1
+    settled = pl.when(pl.col("opens") == pl.col("stays")).then(pl.col("opens") ^ flipped)
+    lines = pl.DataFrame({"opens": opens, "stays": stays_open})
+    return lines.select(settled.forward_fill().fill_null(at_start) ^ flipped).to_series()
+
+
+def _grouped(lines: pl.DataFrame, data: bytes, inside: pl.Series, out: pl.Series) -> pl.DataFrame:
+    ends = pl.lit("\n")
+    if b"\r" in data:
+        found = pl.Series([data.decode()]).str.extract_all(r"\r\n?|\n")
+        ends = pl.lit(found.explode())
+    is_open = pl.col("open")
+    follows = is_open.shift(fill_value=False)
+    lines = lines.with_columns(open=inside, out=out).with_columns(
+        pl.when(is_open).then(pl.col(TEXT) + ends).otherwise(TEXT).alias(TEXT),
+        pl.when(~follows).then(LINE).forward_fill().alias(LINE),
+        joined=is_open | follows,
+    )
+    joined = (
+        lines.filter("joined")
+        .group_by(LINE, maintain_order=True)
+        .agg(pl.col(TEXT).str.join(), is_open.last(), pl.col("out", "joined").first())
+    )
+    return lines.filter(~pl.col("joined")).merge_sorted(joined, LINE)

@@ -1,0 +1,23 @@
+"""The sizes past which a file is refused."""
+
+from incoming_pipeline.model.errors import FileFault
+
+RECORD_BYTES = 64 << 20
+COLUMNS = 10_000
+GROWTH_BYTES = 1 << 30
+GROWTH_TIMES = 1_000
+
+
+def record_too_long(where: str, advice: str = "Check the file's line ends") -> FileFault:
+    return FileFault(f"{where}: a record is longer than the limit of 64 MB. {advice}")
+
+
+def too_many_columns(where: str) -> FileFault:
+    return FileFault(f"{where}: a record has more than the limit of {COLUMNS:,} columns")
+
+
+def check_growth(packed: int, unpacked: int) -> None:
+    if unpacked > GROWTH_BYTES and unpacked > GROWTH_TIMES * packed:
+        raise FileFault(
+            f"unpacked, the file passes the limit of 1 GB and {GROWTH_TIMES:,} times its size"
+        )

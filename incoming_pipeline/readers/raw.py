@@ -1,0 +1,32 @@
+"""Raw landing: each line as a JSON array of its fields, exactly as written."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from incoming_pipeline.config.feed import RAW_COLUMN
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.readers.dialect import Dialect
+from incoming_pipeline.readers.fields import check_columns
+from incoming_pipeline.readers.records import Split, batches
+from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.text import TEXT, Block, open_text
+
+
+def read(request: Request) -> Iterator[TextBatch]:
+    dialect = Dialect(request.format.delimiter or "\t")
+    # Polars writes JSON for structs only, so the array is cut out of {"f":[...]}.
+    wrapped = pl.struct(f=dialect.split(pl.col(TEXT))).struct.json_encode()
+    array = wrapped.str.strip_prefix('{"f":').str.strip_suffix("}")
+
+    def split(block: Block) -> Split:
+        check_columns(block.records, dialect)
+        return Split(block.records.select(array.alias(RAW_COLUMN), LINE))
+
+    with open_text(request) as text:
+        is_header_ahead = request.format.has_header
+        while is_header_ahead:
+            is_header_ahead = next(text.ahead(), "").isspace()
+            text.skip()
+        yield from batches(text, request.format, dialect, lambda _: split)

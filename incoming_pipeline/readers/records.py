@@ -1,0 +1,98 @@
+"""What the text formats share: from lines to records, and from their values to batches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+import polars as pl
+
+from incoming_pipeline.config import Format
+from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch, no_rejects
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.readers.dialect import Dialect
+from incoming_pipeline.readers.joining import Joiner
+from incoming_pipeline.readers.tally import Tally, filtered_out
+from incoming_pipeline.readers.text import TEXT, Block, Text
+
+SAMPLE_RECORDS = 20
+
+_SAMPLE_BYTES = 16 << 20
+_BATCH_RECORDS = 400_000
+_NO_RECORDS = Block(pl.DataFrame(schema={LINE: pl.Int64, TEXT: pl.String}))
+
+
+@dataclass(frozen=True)
+class Split:
+    values: pl.DataFrame
+    rejects: pl.DataFrame = field(default_factory=no_rejects)
+    notes: tuple[str, ...] = ()
+
+
+Splitter = Callable[[Block], Split]
+
+
+def batches(
+    text: Text, format: Format, dialect: Dialect, prepare: Callable[[pl.DataFrame], Splitter]
+) -> Iterator[TextBatch]:
+    """The rest of `text`. `prepare` sees the first records, wherever their blocks end."""
+    tally = Tally(format)
+    blocks = _kept(text, format, dialect, tally)
+    first = _with_a_sample(blocks)
+    split = prepare(first[0].records.head(SAMPLE_RECORDS))
+    for block, skipped in chain([first], blocks):
+        for part in _parts(block):
+            made = split(part)
+            yield TextBatch(
+                made.values,
+                part.texts,
+                made.rejects,
+                skipped,
+                notes=made.notes,
+                progress=text.progress,
+            )
+            skipped = 0
+    if sums := tally.close(text.line, text.last_line):
+        yield TextBatch(split(_NO_RECORDS).values, _NO_RECORDS.texts, sums=sums, progress=1.0)
+
+
+def record_rejects(records: pl.DataFrame, cause: pl.Expr, reason: pl.Expr) -> pl.DataFrame:
+    """Rejects for records that are at fault as a whole."""
+    return records.select(
+        line=LINE, column_name=None, value=None, reason=reason, record=TEXT, cause=cause
+    ).cast(REJECT_SCHEMA)
+
+
+def _kept(
+    text: Text, format: Format, dialect: Dialect, tally: Tally
+) -> Iterator[tuple[Block, int]]:
+    """Blocks of records, each with the count of those that were skipped."""
+    joiner = Joiner(dialect)
+    for lines, data in text.blocks(keep_last=format.trailer is not None):
+        block, out = joiner.join(lines, data, filtered_out(lines.records[TEXT], format))
+        texts = block.records[TEXT]
+        blank = texts.str.contains(dialect.blank_record)
+        skipped = int((blank | out).sum())
+        if skipped:
+            tally.filtered += int((out & ~blank).sum())
+            tally.all_null += int((texts.filter(blank).str.strip_chars() != "").sum())
+            block = Block(block.records.filter(~(blank | out)))
+        tally.kept += len(block.records)
+        yield block, skipped
+    joiner.close()
+
+
+def _with_a_sample(blocks: Iterator[tuple[Block, int]]) -> tuple[Block, int]:
+    first, skipped = next(blocks, (_NO_RECORDS, 0))
+    while len(first.records) < SAMPLE_RECORDS and first.records.estimated_size() < _SAMPLE_BYTES:
+        if (following := next(blocks, None)) is None:
+            break
+        first = Block(pl.concat([first.records, following[0].records]))
+        skipped += following[1]
+    return first, skipped
+
+
+def _parts(block: Block) -> Iterator[Block]:
+    # Very short records cost far more memory than their bytes.
+    if len(block.records) <= _BATCH_RECORDS:
+        return iter([block])
+    return map(Block, block.records.iter_slices(_BATCH_RECORDS))

@@ -1,0 +1,40 @@
+"""What every format's reader is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from incoming_pipeline.config import Column, Format
+from incoming_pipeline.model.errors import FileFault
+
+ExtraColumns = Literal["ignore", "fail"]
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    file_name: str
+    format: Format
+    columns: Sequence[Column]
+    extra_columns: ExtraColumns = "ignore"
+
+    def undeclared(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The note for a file's undeclared columns, unless they fail it."""
+        if not names:
+            return ()
+        found = f"the file has columns that the feed does not declare: {listed(names)}"
+        if self.extra_columns == "fail":
+            raise FileFault(f"{found}. Declare them, or set extra_columns: ignore")
+        return (found,)
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def shown(text: str, most: int = 80) -> str:
+    """A file's text as a message quotes it: short, and with no control characters."""
+    visible = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:most])
+    return f'"{visible}..."' if len(text) > most else f'"{visible}"'

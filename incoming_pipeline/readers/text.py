@@ -1,0 +1,167 @@
+"""A text file as numbered lines, a block at a time."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import BinaryIO
+
+import polars as pl
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.readers import limits, unpack
+from incoming_pipeline.readers.request import Request
+
+TEXT = "text"
+
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+_LONE_CR = re.compile(rb"\r(?!\n)")
+_END_OF_FILE = b"\x1a"
+_BLANKS = b" \t\r\n" + _END_OF_FILE
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or zip file. Name it .xlsx or .zip, or set format.type",
+    b"\x1f\x8b\x08": "compressed with gzip. Name it .gz",
+    b"\xd0\xcf\x11\xe0": "an old Office file, such as .xls. Save it as .csv or .xlsx",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive records, as `_line` and `text`."""
+
+    records: pl.DataFrame
+    source: bytes | None = None
+    """Their UTF-8 with line ends, while each record is still exactly one line of it."""
+
+    def texts(self, lines: pl.Series) -> pl.Series:
+        return self.records[TEXT].gather(self.records[LINE].search_sorted(lines))
+
+
+class Text:
+    """Lines end at LF, CRLF or CR. They can be looked at one by one, then taken in blocks."""
+
+    def __init__(self, file: BinaryIO, file_name: str, encoding: str) -> None:
+        self.line = 1
+        """The number of the first line not yet taken."""
+        self.last_line: str | None = None
+        """The line that `blocks` kept back."""
+        self._file = file
+        self._encoding = encoding
+        self._chunks = _as_utf8(unpack.chunks(file, file_name), encoding)
+        self._held = b""
+        self._start = 0
+        self._partial = b""
+
+    @property
+    def progress(self) -> float:
+        return min(1.0, (self._file.tell() + 1) / (unpack.size_of(self._file) + 1))
+
+    def ahead(self) -> Iterator[str]:
+        """The coming lines with their ends, which stay to be taken."""
+        offset = 0
+        while self._start + offset < len(self._held) or self._fill():
+            if match := _LINE.match(self._held, self._start + offset):
+                offset += len(match[0])
+                yield match[0].decode()
+
+    def skip(self, count: int = 1) -> None:
+        for line in list(islice(self.ahead(), count)):
+            self._start += len(line.encode())
+            self.line += 1
+
+    def blocks(self, *, keep_last: bool = False) -> Iterator[tuple[Block, bytes]]:
+        """The remaining lines and their bytes. `keep_last` keeps back the last that has text."""
+        more = True
+        while more:
+            end = _start_of_last_line(self._held, self._start) if keep_last else len(self._held)
+            if end > self._start:
+                data, self._start = self._held[self._start : end], end
+                yield self._take(data), data
+            more = self._fill()
+        self.last_line = next((line.rstrip("\r\n") for line in self.ahead()), None)
+
+    def _take(self, data: bytes) -> Block:
+        if b"\r" in data and _LONE_CR.search(data):
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        # The added line keeps Polars from taking the first bytes for a compressed stream.
+        lines = pl.read_lines(b"\n" + data, name=TEXT)[TEXT][1:]
+        if len(data) > limits.RECORD_BYTES:
+            for index in (lines.str.len_bytes() > limits.RECORD_BYTES).arg_true():
+                raise limits.record_too_long(f"line {self.line + index}")
+        numbers = pl.int_range(self.line, self.line + len(lines), eager=True)
+        self.line += len(lines)
+        return Block(pl.DataFrame({LINE: numbers, TEXT: lines}), data)
+
+    def _fill(self) -> bool:
+        """Adds whole lines to those held. False at the end of the file."""
+        whole = b""
+        while not whole and (chunk := self._next_chunk()) is not None:
+            # A final CR waits, as its LF may start the next chunk.
+            data = self._partial + chunk
+            cut = data.rfind(b"\n") + 1
+            cut = max(cut, data.rfind(b"\r", cut, -1) + 1)
+            whole, self._partial = data[:cut], data[cut:]
+            if not whole and len(self._partial) > limits.RECORD_BYTES + 1:
+                raise limits.record_too_long(self._here())
+        if not whole:
+            last, self._partial = self._partial.rstrip(_END_OF_FILE), b""
+            whole = last + b"\n" if last else b""
+        self._held, self._start = self._held[self._start :] + whole, 0
+        return bool(whole)
+
+    def _next_chunk(self) -> bytes | None:
+        try:
+            return next(self._chunks, None)
+        except UnicodeError:
+            raise FileFault(
+                f"{self._here()} is not {self._encoding} text. Set format.encoding to the one "
+                "that the sender uses, such as utf-8, cp1252 or utf-16"
+            ) from None
+
+    def _here(self) -> str:
+        seen = self._held[self._start :] + self._partial
+        ends = seen.count(b"\n") + seen.count(b"\r") - seen.count(b"\r\n")
+        return f"line {self.line + ends}"
+
+
+@contextmanager
+def open_text(request: Request) -> Iterator[Text]:
+    with request.path.open("rb") as file:
+        yield Text(file, request.file_name, request.format.encoding)
+
+
+def _start_of_last_line(data: bytes, start: int) -> int:
+    end = len(data.rstrip(_BLANKS))
+    if end <= start or len(data) - end > limits.RECORD_BYTES:
+        return len(data)
+    return max(start, data.rfind(b"\n", start, end) + 1, data.rfind(b"\r", start, end) + 1)
+
+
+def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    is_ebcdic = "\n".encode(encoding) == b"%"
+    at_start = True
+    for text in _decode(chunks, encoding):
+        if at_start and text:
+            text, at_start = text.removeprefix("\ufeff"), False
+        yield (text.replace("\x85", "\n") if is_ebcdic else text).encode()
+
+
+def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for index, chunk in enumerate(chunks):
+        for signature, what in _NOT_TEXT.items():
+            if index == 0 and chunk.startswith(signature):
+                raise FileFault(f"the file is not text: it is {what}")
+        state = decoder.getstate()
+        try:
+            yield decoder.decode(chunk)
+        except UnicodeDecodeError:
+            # The text before the fault goes out first, so that the message can give its line.
+            decoder.setstate(state)
+            decoder.errors = "replace"
+            yield decoder.decode(chunk).partition("\ufffd")[0]
+            raise
+    yield decoder.decode(b"", final=True)

@@ -1,0 +1,49 @@
+"""One XML file inside a workbook, and the shape of the cells that are stored in it."""
+
+from typing import Self
+from zipfile import ZipFile
+
+import polars as pl
+
+from incoming_pipeline.readers import limits
+
+STORED_CELLS = pl.Schema(
+    {
+        "row": pl.Int64(),
+        "column": pl.Int64(),
+        "kind": pl.String(),  # the cell's `t`: n, s, str, inlineStr, b, d or e
+        "style": pl.Int64(),
+        "value": pl.String(),  # null for a formula that has no stored value
+    }
+)
+
+
+class Part:
+    """A stream that refuses to go more than a record's length without a `mark`."""
+
+    def __init__(self, archive: ZipFile, name: str) -> None:
+        self._name = name
+        self._size = archive.getinfo(name).file_size
+        self._stream = archive.open(name)
+        self._unmarked = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+    @property
+    def progress(self) -> float:
+        return self._stream.tell() / max(1, self._size)
+
+    def read(self, size: int = -1) -> bytes:
+        if self._unmarked > limits.RECORD_BYTES:
+            raise limits.record_too_long(self._name, "Ask for the workbook again")
+        data = self._stream.read(size)
+        self._unmarked += len(data)
+        return data
+
+    def mark(self, unread: int = 0) -> None:
+        """Notes that a row or a string has ended, `unread` bytes back."""
+        self._unmarked = unread
