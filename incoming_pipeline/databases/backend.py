@@ -1,0 +1,191 @@
+"""What each database's module provides. The SQL here is what most of them accept."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from incoming_pipeline.databases.session import Session
+from incoming_pipeline.databases.statements import PARAM
+from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline.model.table import TableColumn
+from incoming_pipeline.model.types import ColumnType
+
+if TYPE_CHECKING:
+    import polars as pl
+
+STAGE = "_incoming_stage"
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table under the names that the database has for it."""
+
+    schema: str
+    name: str
+    columns: tuple[TableColumn, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
+class Backend(Session):
+    default_schema: str
+    longest_name: int | None = None
+    temporary_schema: ClassVar[str] = ""
+    add_column: ClassVar[str] = "ADD COLUMN"
+
+    # Names
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def quote_all(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+    def qualified(self, table: Relation) -> str:
+        """The full name, which means the same whatever users' SQL does to the search path."""
+        return ".".join(self.quote(part) for part in (table.schema, table.name) if part)
+
+    def split(self, name: str) -> tuple[str | None, str]:
+        schema, _, table = name.rpartition(".")
+        return schema or None, table
+
+    def name_length(self, name: str) -> int:
+        return len(name)
+
+    def check_name(self, name: str) -> None:
+        if PARAM in name:
+            raise ConfigError(f"the name {name!r} holds a NUL character. Choose another")
+        if self.longest_name and self.name_length(name) > self.longest_name:
+            raise ConfigError(
+                f'the name "{name}" is too long for database {self.url.name}, '
+                f"whose limit is {self.longest_name}. Choose a shorter one"
+            )
+
+    # The catalog
+
+    def find(self, name: str) -> Relation | None:
+        """The table of this name or, failing that, of this name in another letter case."""
+        schema, table = self.split(name)
+        self.check_name(schema or "")
+        self.check_name(table)
+        alike = self.tables_like(schema, table)
+        exact = [one for one in alike if one.name == table and schema in (None, one.schema)]
+        if len(alike) > 1 and not exact:
+            found = " or ".join(f"{one.schema}.{one.name}" for one in alike)
+            raise ConfigError(f"table {name} could be {found}. Write `table` as one of those")
+        return next(iter(exact or alike), None)
+
+    def find_for_writing(self, name: str) -> Relation | None:
+        """Like `find`, and nobody can alter the table until the transaction ends."""
+        if found := self.find(name):
+            self.query(f"SELECT 1 FROM {self.qualified(found)} WHERE 1 = 0")
+        return self.find(name)
+
+    @abstractmethod
+    def tables_like(self, schema: str | None, name: str) -> list[Relation]:
+        """The tables with these names in any letter case."""
+
+    @abstractmethod
+    def schemas(self) -> list[str]: ...
+
+    @abstractmethod
+    def new_column(self, name: str, type: ColumnType, indexed_with: int = 0) -> TableColumn:
+        """The column that would be created, in an index of so many columns (0 for none)."""
+
+    # DDL
+
+    @contextmanager
+    def changing_schema(self) -> Iterator[None]:
+        """A transaction for DDL, which rivals enter one at a time."""
+        with self.transaction():
+            yield
+
+    def create_schema(self, schema: str) -> None:
+        self.query(f"CREATE SCHEMA {self.quote(schema)}")
+
+    def create_table(
+        self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
+    ) -> None:
+        self.query(f"CREATE TABLE {self.qualified(table)} ({self.definitions(table, key)})")
+        for number, names in enumerate(indexes, 1):
+            index = self.quote(f"{table.name}_{number}")
+            self.query(f"CREATE INDEX {index} ON {self.indexable(table)} ({self.quote_all(names)})")
+
+    def indexable(self, table: Relation) -> str:
+        return self.qualified(table)
+
+    def definitions(self, table: Relation, key: Sequence[str]) -> str:
+        parts = [
+            f"{self.quote(column.name)} {self.declaration(column)}"
+            + ("" if column.nullable else " NOT NULL")
+            for column in table.columns
+        ]
+        return ", ".join([*parts, f"PRIMARY KEY ({self.quote_all(key)})"] if key else parts)
+
+    def declaration(self, column: TableColumn) -> str:
+        return column.native
+
+    # Rows
+
+    @abstractmethod
+    def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
+        """The bulk path. The frames have exactly the relation's columns, in its order."""
+
+    @abstractmethod
+    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
+        """Insert a row. If its first column is taken, give False and keep the transaction."""
+
+    def insert_sql(self, table: Relation) -> str:
+        names, marks = self.quote_all(table.names), ", ".join(PARAM * len(table.columns))
+        return f"INSERT INTO {self.qualified(table)} ({names}) VALUES ({marks})"
+
+    def limit(self, count: int) -> str:
+        return f"LIMIT {count}"
+
+    @contextmanager
+    def apart(self) -> Iterator[Self]:
+        """A connection whose locks do not last as long as this one's transaction."""
+        if self.url.file or not self.in_transaction:
+            yield self
+            return
+        other = type(self)(self.url, self.read_only)
+        try:
+            other.open()
+            yield other
+        finally:
+            other.close()
+
+    # Upserts
+
+    def create_stage(self, table: Relation, key: Sequence[str]) -> Relation:
+        """An empty temporary table with these columns, of the very same types."""
+        self.query(f"CREATE TEMPORARY TABLE {STAGE} AS {self.no_rows(table)}")
+        return replace(table, schema=self.temporary_schema, name=STAGE)
+
+    def no_rows(self, table: Relation) -> str:
+        return f"SELECT {self.quote_all(table.names)} FROM {self.qualified(table)} WHERE 1 = 0"
+
+    def drop_stage(self, stage: Relation) -> None:
+        self.query(f"DROP TABLE {self.qualified(stage)}")
+
+    def exact_text(self, expression: str) -> str:
+        """The expression in a form that compares byte for byte, whatever its collation."""
+        return expression
+
+    def update_from(self, table: Relation, stage: Relation, names: Sequence[str], on: str) -> int:
+        source = self.quote(stage.name)
+        values = ", ".join(f"{name} = {source}.{name}" for name in map(self.quote, names))
+        return self.change(
+            f"UPDATE {self.qualified(table)} SET {values} FROM {self.qualified(stage)} WHERE {on}"
+        )
+
+    def insert_unmatched(self, table: Relation, stage: Relation, on: str) -> int:
+        target, names = self.qualified(table), self.quote_all(table.names)
+        return self.change(
+            f"INSERT INTO {target} ({names}) SELECT {names} FROM {self.qualified(stage)} "
+            f"WHERE NOT EXISTS (SELECT 1 FROM {target} WHERE {on})"
+        )

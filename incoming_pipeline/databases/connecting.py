@@ -1,0 +1,38 @@
+"""From a URL to an open database."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pkgutil import resolve_name
+
+from incoming_pipeline.config import DatabaseUrl
+from incoming_pipeline.databases.backend import Backend
+from incoming_pipeline.databases.database import Database
+from incoming_pipeline.databases.ledger_format import open_ledger
+from incoming_pipeline.databases.session import DuckDBFactory
+
+__all__ = ["DuckDBFactory", "connect"]
+
+BACKENDS = {
+    "duckdb": "duckdb:DuckDB",
+    "sqlite": "sqlite:SQLite",
+    "postgresql": "postgresql:PostgreSQL",
+    "mysql": "mysql:MySQL",
+    "mariadb": "mysql:MySQL",
+    "mssql": "sqlserver:SQLServer",
+}
+ANY_OTHER = "alchemy:Alchemy"
+
+
+@contextmanager
+def connect(
+    url: DatabaseUrl, *, duckdb_factory: DuckDBFactory | None = None, read_only: bool = False
+) -> Iterator[Database]:
+    """Open a database and bring its ledger up to date; with `read_only`, create nothing.
+
+    A DuckDB or SQLite file has one connection at a time, and this waits its turn. So never ask
+    for a second connection to a file while holding the first.
+    """
+    kind: type[Backend] = resolve_name(f"{__package__}.{BACKENDS.get(url.backend, ANY_OTHER)}")
+    with closing(kind(url, read_only, duckdb_factory)) as backend:
+        backend.open()
+        yield Database(backend, open_ledger(backend))

@@ -1,0 +1,203 @@
+"""Target tables and the ways to load them, the same on every database."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from incoming_pipeline.config import Column
+from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.ledger import Ledger
+from incoming_pipeline.databases.session import Row
+from incoming_pipeline.databases.upsert import upsert
+from incoming_pipeline.model.errors import ConfigError, DatabaseFault, Refused
+from incoming_pipeline.model.table import FILE_ID, LINE, Table, TableColumn
+from incoming_pipeline.model.types import INTEGER
+
+if TYPE_CHECKING:
+    import polars as pl
+
+IDS_PER_STATEMENT = 1000
+
+
+class Database:
+    """An open connection. Any thread may use it, but only one at a time."""
+
+    def __init__(self, backend: Backend, ledger: Ledger) -> None:
+        self._backend = backend
+        self.ledger = ledger
+        self.embedded = backend.url.file is not None
+
+    @property
+    def connection(self) -> Any:
+        """For handlers: a DuckDB connection, or a SQLAlchemy Connection."""
+        return self._backend.connection
+
+    def wanted(self) -> bool:
+        """Whether someone is queueing for this database's file."""
+        return self._backend.wanted()
+
+    def describe(self, table: str) -> Table | None:
+        found = self._backend.find(table)
+        return Table(table, found.columns) if found else None
+
+    def plan(self, table: str, columns: Sequence[Column], key: Sequence[str]) -> Table:
+        """The existing table, else exactly the one that `create` would make."""
+        return self.describe(table) or Table(table, self._new_columns(columns, key), exists=False)
+
+    def create(self, table: str, columns: Sequence[Column], key: Sequence[str]) -> Table:
+        """Create the table and its schema, if they are missing."""
+        backend = self._backend
+        if backend.in_transaction:
+            raise RuntimeError("DDL commits on some databases: create tables before a transaction")
+        with backend.changing_schema():
+            planned = self.plan(table, columns, key)
+            if not planned.exists:
+                schema, name = backend.split(table)
+                new = Relation(self._provide_schema(schema), name, planned.columns)
+                backend.create_table(new, key)
+        return Table(table, self._existing(table, backend.find(table)).columns)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Commits once on success, and rolls back on any exception."""
+        return self._backend.transaction()
+
+    def lend(self) -> AbstractContextManager[None]:
+        """Around users' SQL or a handler: raises CommittedMidway if it ends the transaction."""
+        return self._backend.lend()
+
+    def run_sql(self, sql: str, params: Mapping[str, object]) -> list[Row]:
+        """Run users' SQL with its `:names` bound, and give the last statement's rows."""
+        return self._backend.run_sql(sql, params)
+
+    def insert(self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int) -> None:
+        with self.transaction():
+            if load := self._prepare(table, rows, file_id):
+                self._backend.copy(*load)
+
+    def upsert(
+        self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int, key: Sequence[str]
+    ) -> tuple[int, int]:
+        """Insert new keys and update changed rows. Gives the two counts."""
+        with self.transaction():
+            if not (load := self._prepare(table, rows, file_id)):
+                return 0, 0
+            target, frames = load
+            loaded = Table(table.name, target.columns)
+            return upsert(self._backend, target, frames, [_column(loaded, name) for name in key])
+
+    def delete(self, table: Table, file_ids: Collection[int] | None = None) -> int:
+        """Delete these deliveries' rows, or all rows. TRUNCATE commits on some databases."""
+        backend = self._backend
+        with self.transaction():
+            target = self._existing(table.name, backend.find_for_writing(table.name))
+            delete = f"DELETE FROM {backend.qualified(target)}"
+            if file_ids is None:
+                return backend.change(delete)
+            if not (column := table.column(FILE_ID)):
+                raise Refused(
+                    f"table {table.name} does not say which file each row came from. "
+                    f"To record that from now on, run: {self.add_file_id_sql(table)}"
+                )
+            ids, deleted = [f"{id:d}" for id in file_ids], 0
+            for start in range(0, len(ids), IDS_PER_STATEMENT):
+                some = ", ".join(ids[start : start + IDS_PER_STATEMENT])
+                deleted += backend.change(
+                    f"{delete} WHERE {backend.quote(column.name)} IN ({some})"
+                )
+            return deleted
+
+    def count_rows(self, table: Table) -> dict[int | None, int]:
+        """Records by `_file_id`. Rows that a transform made of one record count once."""
+        backend = self._backend
+        target = backend.qualified(self._existing(table.name, backend.find(table.name)))
+        if not (file_id := table.column(FILE_ID)):
+            return {None: backend.query(f"SELECT COUNT(*) FROM {target}")[0][0]}
+        owner, count = backend.quote(file_id.name), "COUNT(*)"
+        if line := table.column(LINE):
+            name = backend.quote(line.name)
+            count = f"COUNT(DISTINCT {name}) + COUNT(*) - COUNT({name})"
+        rows = backend.query(f"SELECT {owner}, {count} FROM {target} GROUP BY {owner}")
+        return {None if id is None else int(id): records for id, records in rows}
+
+    def add_file_id_sql(self, table: Table) -> str:
+        backend = self._backend
+        target = backend.qualified(self._existing(table.name, backend.find(table.name)))
+        native = backend.new_column(FILE_ID, INTEGER).native
+        return f"ALTER TABLE {target} {backend.add_column} {FILE_ID} {native}"
+
+    def _new_columns(
+        self, columns: Sequence[Column], key: Sequence[str]
+    ) -> tuple[TableColumn, ...]:
+        made = []
+        declared = [(column.name, column.type) for column in columns]
+        for name, type in (*declared, (FILE_ID, INTEGER), (LINE, INTEGER)):
+            self._backend.check_name(name)
+            column = self._backend.new_column(name, type, len(key) if name in key else 0)
+            made.append(replace(column, nullable=name not in key))
+        return tuple(made)
+
+    def _provide_schema(self, schema: str | None) -> str:
+        if schema is None:
+            return self._backend.default_schema
+        alike = [name for name in self._backend.schemas() if name.lower() == schema.lower()]
+        if not alike:
+            self._backend.create_schema(schema)
+        return alike[0] if alike and schema not in alike else schema
+
+    def _existing(self, name: str, found: Relation | None) -> Relation:
+        if not found:
+            raise DatabaseFault(f"database {self._backend.url.name} has no table {name}")
+        return found
+
+    def _prepare(
+        self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int
+    ) -> tuple[Relation, Iterator["pl.DataFrame"]] | None:
+        """The columns to load, checked against the table as it now is, and their frames."""
+        frames = (_fit(table, frame, file_id) for frame in rows if frame.height)
+        if (first := next(frames, None)) is None:
+            return None
+        target = self._existing(table.name, self._backend.find_for_writing(table.name))
+        now = {column.name: column for column in target.columns}
+        columns = tuple(_column(table, name) for name in first.columns)
+        for column in columns:
+            if now.get(column.name) != column:
+                raise DatabaseFault(
+                    f"table {table.name}, column {column.name}: it was changed or dropped after "
+                    "the file was checked against it. Read the file again"
+                )
+        rest = (_like(first.columns, frame) for frame in frames)
+        return replace(target, columns=columns), chain([first], rest)
+
+
+def _column(table: Table, name: str) -> TableColumn:
+    if not (column := table.column(name)):
+        raise ConfigError(f"table {table.name} has no column {name} to load. Correct `columns`")
+    return column
+
+
+def _fit(table: Table, frame: "pl.DataFrame", file_id: int) -> "pl.DataFrame":
+    """The frame under the table's names, with `_file_id` and `_line` if the table has them."""
+    import polars as pl
+
+    fitted = []
+    for series in frame.drop(LINE).iter_columns():
+        column = _column(table, series.name)
+        if series.dtype != column.type.dtype:
+            raise DatabaseFault(
+                f"table {table.name}, column {column.name}: it is {column.native}, but the values "
+                f"are {series.dtype}, and converting could change them. Read the file again"
+            )
+        fitted.append(series.alias(column.name))
+    ids = pl.Series(FILE_ID, [file_id], pl.Int64).new_from_index(0, frame.height)
+    for series in (ids, frame[LINE]):
+        if (origin := table.column(series.name)) and not origin.generated:
+            fitted.append(series.cast(origin.type.dtype).alias(origin.name))
+    return pl.DataFrame(fitted)
+
+
+def _like(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
+    if sorted(frame.columns) != sorted(names):
+        raise DatabaseFault(f"one batch has the columns {names}, and another {frame.columns}")
+    return type(frame)([frame.get_column(name) for name in names])

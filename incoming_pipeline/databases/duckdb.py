@@ -1,0 +1,251 @@
+"""DuckDB, through its own driver and Arrow."""
+
+import fcntl
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl
+
+import duckdb
+
+from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.limits import decimal_column, integer_column
+from incoming_pipeline.databases.session import Row
+from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
+from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault
+from incoming_pipeline.model.table import TableColumn
+from incoming_pipeline.model.types import TEXT, ColumnType, Kind
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SETTINGS = {
+    # Inserts take half the time without it, and `_line` keeps the order.
+    "preserve_insertion_order": "false",
+    "memory_limit": "300MB",
+}
+BYTES_PER_INSERT = 32_000_000
+SECONDS_FOR_OTHER_PROGRAMS = 2
+LENT = "temp.main._incoming_lent"
+
+NATIVE: dict[Kind, str] = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMP WITH TIME ZONE",
+}
+BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
+
+
+class DuckDB(Backend):
+    syntax = Syntax(POSTGRES_QUOTING, nested_comments=True, ends_statement=lambda text: True)
+    driver_errors = (duckdb.Error,)
+    default_schema = "main"
+    temporary_schema = "temp"
+    connection: duckdb.DuckDBPyConnection
+
+    def _connect(self, file: Path | None) -> None:
+        settings: dict[str, Any] = SETTINGS | dict(parse_qsl(self.url.secret.partition("?")[2]))
+        if file and file.exists():
+            self._refuse_if_held(file)
+        if file and self.duckdb_factory and not self.read_only:
+            self.connection = self.resources.enter_context(self.duckdb_factory(file, settings))
+        else:
+            read_only = bool(file) and self.read_only
+            self.connection = duckdb.connect(file or ":memory:", read_only, settings)
+        self.resources.callback(self.connection.close)
+        [(self._catalog,)] = self._query("SELECT current_database()")
+        self._query("SET enable_progress_bar = false")
+        self._restore_settings()
+
+    def _refuse_if_held(self, file: Path) -> None:
+        """Dagster's resource would try for 100 seconds before it said so."""
+        deadline = time.monotonic() + SECONDS_FOR_OTHER_PROGRAMS
+        with file.open("rb" if self.read_only else "r+b") as probe:
+            while time.monotonic() < deadline:
+                with suppress(BlockingIOError, PermissionError):
+                    mode = fcntl.LOCK_SH if self.read_only else fcntl.LOCK_EX
+                    fcntl.lockf(probe, mode | fcntl.LOCK_NB)
+                    return
+                time.sleep(0.05)
+        raise DatabaseFault(
+            f"database {self.url.name}: another program has {file} open. Close it there"
+        )
+
+    def _restore_settings(self) -> None:
+        self._query(f"SET TimeZone = 'UTC'; USE {self.quote(self._catalog)}.main")
+
+    # Statements and transactions
+
+    @contextmanager
+    def statement(self) -> Iterator[None]:
+        """A lone statement commits by itself, which saves two calls."""
+        self._refuse_after_failure()
+        with self.translating():
+            yield
+
+    def _query(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        return self.connection.execute(sql.replace(PARAM, "?"), params).fetchall()
+
+    def _change(self, sql: str, params: Sequence[object] = ()) -> int:
+        return int(self._query(sql, params)[0][0])
+
+    def _run_users(self, sql: str, params: Sequence[object]) -> list[Row]:
+        if not self.in_transaction:
+            return self._query(sql, params)
+        before = self._transaction_id()
+        rows = self._query(sql, params)
+        if self._transaction_id() != before:
+            self._failed = True
+            raise CommittedMidway(self.ended_midway)
+        return rows
+
+    def _begin(self) -> None:
+        self.connection.begin()
+
+    def _commit(self) -> None:
+        self.connection.execute("COMMIT")
+
+    def _rollback(self) -> None:
+        with suppress(duckdb.TransactionException):
+            self.connection.rollback()
+
+    def _transaction_id(self) -> int:
+        return int(self._query("SELECT txid_current()")[0][0])
+
+    def _mark(self) -> None:
+        # There are no savepoints, and a failed transaction will not tell its id. But a table that
+        # outlives the rollback shows that there was a commit.
+        self._lent_id = self._transaction_id()
+        self._query(f"CREATE OR REPLACE TEMPORARY TABLE {LENT} (mark INTEGER)")
+
+    def _unmark(self) -> bool:
+        if self._transaction_id() != self._lent_id:
+            return False
+        self._query(f"DROP TABLE {LENT}")
+        return True
+
+    def _roll_back_lent(self) -> bool:
+        ended = False
+        with suppress(duckdb.TransactionException):
+            ended = self._transaction_id() != self._lent_id
+        self._rollback()
+        with suppress(duckdb.CatalogException):
+            self._query(f"DROP TABLE {LENT}")
+            ended = True
+        return ended
+
+    # The catalog
+
+    def qualified(self, table: Relation) -> str:
+        """With the catalog, which has the file's name: a schema may have that name too."""
+        if table.schema == self.temporary_schema:
+            return f"temp.main.{self.quote(table.name)}"
+        return f"{self.quote(self._catalog)}.{super().qualified(table)}"
+
+    def find_for_writing(self, name: str) -> Relation | None:
+        return self.find(name)
+
+    def tables_like(self, schema: str | None, name: str) -> list[Relation]:
+        rows = self.query(
+            "SELECT schema_name, table_name, column_name, data_type, is_nullable, "
+            "column_default IS NOT NULL, is_generated FROM duckdb_columns() "
+            f"WHERE database_name = {PARAM} AND lower(schema_name) = lower({PARAM}) "
+            f"AND lower(table_name) = lower({PARAM}) ORDER BY table_oid, column_index",
+            [self._catalog, schema or self.default_schema, name],
+        )
+        return [
+            Relation(*place, tuple(_column(*row[2:]) for row in columns))
+            for place, columns in groupby(rows, lambda row: (row[0], row[1]))
+        ]
+
+    def schemas(self) -> list[str]:
+        sql = f"SELECT schema_name FROM duckdb_schemas() WHERE database_name = {PARAM}"
+        return [name for (name,) in self.query(sql, [self._catalog])]
+
+    def new_column(self, name: str, type: ColumnType, indexed_with: int = 0) -> TableColumn:
+        return _typed(name, NATIVE.get(type.kind, str(type).upper()))
+
+    def create_schema(self, schema: str) -> None:
+        self.query(f"CREATE SCHEMA {self.quote(self._catalog)}.{self.quote(schema)}")
+
+    def create_table(
+        self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
+    ) -> None:
+        """With no indexes: they must fit in memory, scans are quick, and there are no rivals."""
+        super().create_table(table)
+
+    # Rows
+
+    def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
+        sql = f"INSERT INTO {self.qualified(table)} ({self.quote_all(table.names)})"
+        for frame in _gathered(frames):
+            with self.statement():
+                self.connection.register("_incoming_rows", _ArrowStream(frame))
+                self._query(f"{sql} SELECT * FROM temp.main._incoming_rows")
+                self.connection.unregister("_incoming_rows")
+
+    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
+        taken = f"SELECT 1 FROM {self.qualified(table)} WHERE {table.names[0]} = {PARAM}"
+        return not self.query(taken, values[:1]) and self.change(self.insert_sql(table), values) > 0
+
+    def exact_text(self, expression: str) -> str:
+        return f"encode(CAST({expression} AS VARCHAR))"
+
+
+class _ArrowStream:
+    """Hides that this is a Polars frame, which DuckDB would copy through PyArrow."""
+
+    def __init__(self, frame: "pl.DataFrame") -> None:
+        self._frame = frame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._frame.__arrow_c_stream__(requested_schema)
+
+
+def _gathered(frames: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+    """Frames large enough for DuckDB to write whole row groups, on several threads."""
+    import polars as pl
+
+    waiting, size = [], 0.0
+    for frame in frames:
+        waiting.append(frame)
+        size += frame.estimated_size()
+        if size >= BYTES_PER_INSERT:
+            yield pl.concat(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pl.concat(waiting)
+
+
+def _column(name: str, native: str, nullable: bool, default: bool, generated: bool) -> TableColumn:
+    return replace(
+        _typed(name, native), nullable=nullable, has_default=default, generated=generated
+    )
+
+
+def _typed(name: str, native: str) -> TableColumn:
+    if bits := BITS.get(native.removeprefix("U")):
+        return integer_column(name, native, bits, signed=not native.startswith("U"))
+    if digits := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", native):
+        return decimal_column(name, native, int(digits[1]), int(digits[2]))
+    timestamp = TableColumn(name, ColumnType("timestamp"), native)
+    match native:
+        case "FLOAT":
+            return TableColumn(name, ColumnType("float"), native, single_precision=True)
+        case "TIMESTAMP_S":
+            return replace(timestamp, second_digits=0)
+        case "TIMESTAMP_MS":
+            return replace(timestamp, second_digits=3)
+        case "TIMESTAMP_NS":
+            return replace(timestamp, minimum="1677-09-22 00:00:00", maximum="2262-04-11 23:47:16")
+    types = {spelling: ColumnType(kind) for kind, spelling in NATIVE.items()}
+    return TableColumn(name, types.get(native, TEXT), native)

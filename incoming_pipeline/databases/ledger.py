@@ -1,0 +1,202 @@
+"""The record of every delivery and its rejects."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, replace
+from datetime import UTC, date, datetime
+from itertools import chain, count
+from typing import TYPE_CHECKING
+
+from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.session import Row
+from incoming_pipeline.databases.statements import PARAM
+from incoming_pipeline.model.errors import AlreadyRecorded, DatabaseFault
+from incoming_pipeline.model.ledger import Entry, Status
+from incoming_pipeline.model.table import TableColumn
+from incoming_pipeline.model.types import TEXT
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FILES = "_incoming_files"
+REJECTS = "_incoming_rejects"
+STATE = "_incoming_ledger"
+
+FIELDS = tuple(field.name for field in fields(Entry))
+REJECTS_PER_QUERY = 5000
+NUL_SYMBOL = "\u2400"
+"""Stands for NUL, which PostgreSQL cannot store and a reject may well hold."""
+
+
+class Ledger:
+    """Each call joins the open transaction, or else commits by itself."""
+
+    def __init__(self, backend: Backend, schema: str, *, exists: bool = True) -> None:
+        self._backend = backend
+        self._schema = schema
+        self._exists = exists
+        self._files, self._rejects, self._state = (
+            backend.qualified(Relation(schema, name)) for name in (FILES, REJECTS, STATE)
+        )
+
+    def allocate(self, count: int) -> int:
+        """The first of `count` new ids."""
+        with self._backend.apart() as backend, backend.transaction():
+            backend.change(f"UPDATE {self._state} SET last_id = last_id + {count:d}")
+            [(last,)] = backend.query(f"SELECT last_id FROM {self._state}")
+        return int(last) - count + 1
+
+    def get(self, id: int) -> Entry | None:
+        return next(iter(self.find(id=id)), None)
+
+    def find(
+        self,
+        *,
+        limit: int | None = None,
+        newest_first: bool = True,
+        order_by: str = "id",
+        **equal: object,
+    ) -> list[Entry]:
+        """Entries whose fields equal these values, or one of a tuple's. Nulls come last."""
+        if not self._exists or limit == 0:
+            return []
+        where, params = self._where(equal)
+        first, direction = self._field(order_by), "DESC" if newest_first else "ASC"
+        by_id = f"ORDER BY id {direction}"
+        # Two queries, since not every database can put nulls last and still use an index.
+        with_nulls_last = [
+            f"AND {first} IS NOT NULL ORDER BY {first} {direction}, id {direction}",
+            f"AND {first} IS NULL {by_id}",
+        ]
+        select = f"SELECT {self._backend.quote_all(FIELDS)} FROM {self._files} WHERE {where}"
+        rows: list[Row] = []
+        for ordered in [by_id] if order_by == "id" else with_nulls_last:
+            if len(rows) != limit:
+                most = "" if limit is None else self._backend.limit(limit - len(rows))
+                rows += self._backend.query(f"{select} {ordered} {most}", params)
+        return [_entry(row) for row in rows]
+
+    def begin(self, entry: Entry) -> None:
+        """Write the entry as `loading`. A rival with the same id waits here, and then loses."""
+        loading = replace(entry, status="loading")
+        with self._backend.transaction():
+            if self._insert(loading):
+                return
+            if self._overwrite(loading, "failed"):
+                self._delete_rejects(entry.id)
+                return
+        raise AlreadyRecorded(f"the ledger already holds delivery {entry.id}, {entry.file_name}")
+
+    def record(self, entry: Entry) -> bool:
+        """Write a final status in place of no row, `failed` or `loading`, and over no other."""
+        with self._backend.transaction():
+            return (
+                self._overwrite(entry, "failed", "loading")
+                or self._insert(entry)
+                # A rival's row may have been committed between the two.
+                or self._overwrite(entry, "failed", "loading")
+            )
+
+    def update(
+        self, id: int, *, only_if: Mapping[str, object] | None = None, **fields: object
+    ) -> bool:
+        where, params = self._where({**(only_if or {}), "id": id})
+        values = ", ".join(f"{self._field(name)} = {PARAM}" for name in fields)
+        sql = f"UPDATE {self._files} SET {values} WHERE {where}"
+        return self._backend.change(sql, [*map(_storable, fields.values()), *params]) > 0
+
+    def put_rejects(self, file_id: int, rejects: Iterable["pl.DataFrame"]) -> None:
+        """Replace a delivery's rejects with these frames of REJECT_SCHEMA."""
+        with self._backend.transaction():
+            self._delete_rejects(file_id)
+            frames = _numbered(file_id, rejects)
+            if (first := next(frames, None)) is None:
+                return
+            if not (table := self._backend.find(REJECTS)):
+                raise DatabaseFault(f"database {self._backend.url.name} has no table {REJECTS}")
+            columns = {column.name: column for column in table.columns}
+            table = replace(table, columns=tuple(columns[name] for name in first.columns))
+            self._backend.copy(table, chain([first], frames))
+
+    def rejects(
+        self, file_id: int
+    ) -> Iterator[tuple[int, str | None, str | None, str, str | None]]:
+        """Each reject's line, column name, value, reason and record."""
+        names = self._backend.quote_all(["line", "column_name", "value", "reason", "record"])
+        for start in count(0, REJECTS_PER_QUERY) if self._exists else ():
+            rows = self._backend.query(
+                f"SELECT {names} FROM {self._rejects} WHERE file_id = {file_id:d} AND "
+                f"ordinal > {start} AND ordinal <= {start + REJECTS_PER_QUERY} ORDER BY ordinal"
+            )
+            yield from rows
+            if len(rows) < REJECTS_PER_QUERY:
+                return
+
+    def _insert(self, entry: Entry) -> bool:
+        table = Relation(self._schema, FILES, tuple(TableColumn(name, TEXT) for name in FIELDS))
+        return self._backend.insert_new(table, [_storable(getattr(entry, name)) for name in FIELDS])
+
+    def _overwrite(self, entry: Entry, *statuses: Status) -> bool:
+        values = {name: getattr(entry, name) for name in FIELDS if name != "id"}
+        return self.update(entry.id, only_if={"status": statuses}, **values)
+
+    def _delete_rejects(self, file_id: int) -> None:
+        self._backend.change(f"DELETE FROM {self._rejects} WHERE file_id = {file_id:d}")
+
+    def _field(self, name: str) -> str:
+        if name not in FIELDS:
+            raise TypeError(f"a ledger entry has no field {name}")
+        return self._backend.quote(name)
+
+    def _where(self, equal: Mapping[str, object]) -> tuple[str, list[object]]:
+        conditions: list[str] = []
+        params: list[object] = []
+        for name, wanted in equal.items():
+            choices = wanted if isinstance(wanted, tuple) else (wanted,)
+            values = [_storable(choice) for choice in choices if choice is not None]
+            tests = [f"{self._field(name)} IS NULL"] if None in choices else []
+            if values:
+                marks = f"IN ({', '.join(PARAM * len(values))})" if values[1:] else f"= {PARAM}"
+                tests.append(f"{self._field(name)} {marks}")
+            conditions.append(f"({' OR '.join(tests) or '1 = 0'})")
+            params += values
+        return " AND ".join(conditions) or "1 = 1", params
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, str):
+        # A file's name may hold bytes that are not UTF-8.
+        return value.encode(errors="backslashreplace").decode().replace("\0", NUL_SYMBOL)
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC)
+    return value
+
+
+def _entry(row: Row) -> Entry:
+    """Some databases give dates as text, and instants without their zone."""
+    values = dict(zip(FIELDS, row, strict=True))
+    if isinstance(day := values["file_date"], str):
+        values["file_date"] = date.fromisoformat(day)
+    for name in ("file_time", "modified_at", "loaded_at"):
+        if isinstance(values[name], str):
+            values[name] = datetime.fromisoformat(values[name])
+    for name in ("modified_at", "loaded_at"):
+        if instant := values[name]:
+            values[name] = instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
+    return Entry(**values)
+
+
+def _numbered(file_id: int, rejects: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+    import polars as pl
+
+    first = 1
+    for frame in rejects:
+        if frame.height:
+            yield frame.select(
+                pl.lit(file_id, pl.Int64).alias("file_id"),
+                pl.int_range(first, first + frame.height, dtype=pl.Int64).alias("ordinal"),
+                pl.col("line"),
+                pl.col("column_name", "value", "reason", "record", "cause").str.replace_all(
+                    "\0", NUL_SYMBOL, literal=True
+                ),
+            )
+            first += frame.height

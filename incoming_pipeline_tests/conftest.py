@@ -1,0 +1,59 @@
+"""Real databases for every test that wants one."""
+
+import os
+
+import pytest
+
+from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer
+
+
+def _running(kind):
+    if not kind.available():
+        pytest.skip(f"needs Debian's {kind.package} package")
+    with kind() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    yield from _running(PostgresServer)
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    yield from _running(MariaDBServer)
+
+
+@pytest.fixture(
+    params=[
+        "duckdb",
+        "sqlite",
+        pytest.param("postgres", marks=pytest.mark.slow),
+        pytest.param("mariadb", marks=pytest.mark.slow),
+    ]
+)
+def database_url(request, tmp_path):
+    """The URL of a fresh, empty database of each kind."""
+    if request.param in ("duckdb", "sqlite"):
+        return f"{request.param}:///{tmp_path}/warehouse.{request.param}"
+    server = request.getfixturevalue(f"{request.param}_server")
+    server.start()  # An earlier test may have left it stopped.
+    return server.new_database()
+
+
+def _forbid_skip(report):
+    forbidden = os.environ.get("INCOMING_TESTS_NO_SKIP") == "1"
+    if forbidden and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]}, and INCOMING_TESTS_NO_SKIP=1 forbids skips"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
