@@ -1,0 +1,28 @@
+"""Reading booleans."""
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from incoming_pipeline.validation.flaws import TEXT, evaluate, verdicts
+
+_WORD = TEXT.str.to_lowercase()
+_VALUE = (
+    pl.when(_WORD.is_in(["true", "t", "yes", "y", "1"]))
+    .then(True)
+    .when(_WORD.is_in(["false", "f", "no", "n", "0"]))
+    .then(False)
+)
+
+
+class Booleans:
+    def shortcuts(self) -> Sequence[Callable[[pl.Series], pl.Series]]:
+        return [lambda text: evaluate(text, _VALUE)]
+
+    def judge(self, text: pl.Series) -> pl.DataFrame:
+        reason = (
+            "is not a boolean: true or false, t or f, yes or no, y or n, 1 or 0. "
+            "If it means no value, list it in null_values"
+        )
+        frame = text.to_frame("text").lazy()
+        return verdicts(frame, _VALUE, (_VALUE.is_null(), "not a boolean", reason))

@@ -1,0 +1,101 @@
+"""Text becomes values of a type: by cheap readers first, and a thorough one for what they leave."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import polars as pl
+
+from incoming_pipeline.model.types import ColumnType
+from incoming_pipeline.validation.booleans import Booleans
+from incoming_pipeline.validation.flaws import TEXT, Flaw, Reading, evaluate
+from incoming_pipeline.validation.numbers import Numbers
+from incoming_pipeline.validation.spelling import Spelling
+from incoming_pipeline.validation.times import Times
+
+SPACES = " \t\u00a0\u2009\u202f\u3000"
+
+
+class Parser(Protocol):
+    def shortcuts(self) -> Sequence[Callable[[pl.Series], pl.Series]]:
+        """Cheapest first. Each gives what `judge` would, or null."""
+
+    def judge(self, text: pl.Series) -> pl.DataFrame:
+        """The `verdicts` on distinct values."""
+
+
+def cast(
+    text: pl.Series, type: ColumnType, spelling: Spelling, typed: pl.Series | None = None
+) -> Reading:
+    """Each value's one exact reading, or its flaw. `typed` marks a workbook's typed cells."""
+    if "" not in spelling.null_values:
+        text = text.fill_null("")
+    if type.kind == "text":
+        return storable(Reading(_without_nulls(text, spelling)))
+    if typed is None or not typed.any():
+        return parse(text, type, spelling)
+    typed = typed.fill_null(False)
+    cells = parse(evaluate(text, pl.when(typed).then(TEXT)), type, spelling.for_typed())
+    words = parse(evaluate(text, pl.when(~typed).then(TEXT)), type, spelling)
+    return Reading(cells.values.zip_with(typed, words.values), cells.flaws + words.flaws)
+
+
+def storable(text: Reading) -> Reading:
+    return text.refusing(
+        text.values.str.contains("\0", literal=True),
+        "NUL character",
+        "holds a NUL character, which databases cannot store. "
+        "If the file is UTF-16, set format.encoding",
+    )
+
+
+def parse(text: pl.Series, type: ColumnType, spelling: Spelling) -> Reading:
+    """As `cast`, for any type but text. A null stays a null."""
+    parser = _parser(type, spelling)
+    shortcuts = parser.shortcuts()
+    if any(spelling.null_values):  # such a spelling may itself be a value, like -1
+        text = _without_nulls(text, spelling)
+    values = shortcuts[0](text)
+    if values.null_count() == text.null_count():
+        return Reading(values)
+    written = text != "" if "" in spelling.null_values else text.is_not_null()
+    rows = (values.is_null() & written).arg_true()
+    if rows.is_empty():
+        return Reading(values)
+    rest = _without_nulls(text.gather(rows), spelling).str.strip_chars()
+    rows, rest = rows.filter(rest.is_not_null()), rest.drop_nulls()
+    for shortcut in shortcuts:
+        found = shortcut(rest)
+        values = values.scatter(rows, found)
+        rows, rest = rows.filter(found.is_null()), rest.filter(found.is_null())
+        if rows.is_empty():
+            return Reading(values)
+    return _judged(values, rows, rest, parser)
+
+
+def _judged(values: pl.Series, rows: pl.Series, text: pl.Series, parser: Parser) -> Reading:
+    judged = pl.DataFrame({"row": rows, "text": text}).join(
+        parser.judge(text.unique()), on="text", maintain_order="left"
+    )
+    values = values.scatter(judged["row"], judged["value"])
+    bad = judged.filter(pl.col("cause").is_not_null()).with_columns(
+        reason=pl.when(TEXT == "")
+        .then(pl.lit("is blank, which is not among null_values"))
+        .otherwise("reason")
+    )
+    return Reading(values, (Flaw(bad["row"], bad["cause"], bad["reason"]),) if len(bad) else ())
+
+
+def _parser(type: ColumnType, spelling: Spelling) -> Parser:
+    if type.kind == "boolean":
+        return Booleans()
+    if type.kind in ("integer", "decimal", "float"):
+        return Numbers(type, spelling)
+    return Times(type, spelling)
+
+
+def _without_nulls(text: pl.Series, spelling: Spelling) -> pl.Series:
+    nulls = list(spelling.null_values)
+    if spelling.trim:
+        text, nulls = text.str.strip_chars(SPACES), [null.strip(SPACES) for null in nulls]
+    absent = text == nulls[0] if len(nulls) == 1 else text.is_in(nulls)
+    return evaluate(text, pl.when(~absent).then(TEXT)) if absent.any() else text

@@ -1,0 +1,70 @@
+"""A user's own pandera schema."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from incoming_pipeline.config import plugins
+from incoming_pipeline.model.errors import ConfigError, FileFault, PluginFault
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.flaws import Flaw, Flaws
+from incoming_pipeline.validation.schemas import SETTING_UP, failed_rows, failures, load_pandera
+
+
+class Checks:
+    def __init__(self, reference: str, root: Path) -> None:
+        self._reference = reference
+        self._schema = schema = _own_copy(reference, root)
+        joint = [schema.unique] if isinstance(schema.unique, str) else schema.unique or []
+        self.unique: list[tuple[str, ...]] = [tuple(joint)] if joint else []
+        """What the schema wants unique. pandera sees one batch, so the caller checks the file."""
+        schema.unique, schema.drop_invalid_rows = None, False
+        for name, column in schema.columns.items():
+            column.drop_invalid_rows = False
+            if column.unique and not column.regex:
+                self.unique.append((name,))
+                column.unique = False
+
+    def flaws(self, frame: pl.DataFrame) -> Flaws:
+        if frame.is_empty():
+            return []
+        shown = frame if LINE in self._schema.columns else frame.drop(LINE)
+        try:
+            errors = failures(self._schema, shown)
+        except Exception as error:
+            raise plugins.fault(self._reference, error) from error
+        return [self._flaw(error, frame) for error in errors]
+
+    def _flaw(self, error: Any, frame: pl.DataFrame) -> tuple[str | None, Flaw]:
+        check = error.check
+        name = check if isinstance(check, str) else check and (check.error or check.name)
+        rows = failed_rows(error, frame.height)
+        if rows is not None:
+            column = error.column_name if error.column_name in frame.columns else None
+            return column, Flaw(rows, f"fails {name}", f"fails {name}, in checks {self._reference}")
+        if error.reason_code.name == "DATAFRAME_CHECK":
+            lines = frame[LINE]
+            raise FileFault(
+                f"lines {lines[0]} to {lines[-1]} fail {name} as a whole, "
+                f"in checks {self._reference}."
+            )
+        detail = error.failure_cases if error.reason_code.name == "CHECK_ERROR" else error
+        raise PluginFault(f"checks {self._reference} cannot be applied: {name}: {detail}")
+
+
+def _own_copy(reference: str, root: Path) -> Any:
+    pandera = load_pandera()
+    schema = plugins.resolve(reference, root)
+    with SETTING_UP:
+        if isinstance(schema, type) and issubclass(schema, pandera.DataFrameModel):
+            try:
+                schema = schema.to_schema()
+            except Exception as error:
+                raise plugins.fault(reference, error) from error
+        if not isinstance(schema, pandera.DataFrameSchema):
+            raise ConfigError(
+                f"checks {reference} must be a DataFrameSchema or DataFrameModel of pandera.polars."
+            )
+        return copy.deepcopy(schema)

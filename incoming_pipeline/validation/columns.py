@@ -1,0 +1,42 @@
+"""Which columns a feed reads."""
+
+from collections.abc import Iterable
+
+from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.config.column import OptionalColumn
+from incoming_pipeline.config.feed import RAW_COLUMN
+from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline.model.table import FILE_ID, LINE, Table
+
+
+def columns_of(feed: Feed, table: Table | None) -> tuple[Column, ...]:
+    """The declared columns, the raw column or, failing those, the existing table's."""
+    if feed.is_raw:
+        return (Column(name=RAW_COLUMN, null_values=()),)
+    if feed.columns:
+        return feed.columns
+    if table is None or not table.exists:
+        raise ConfigError(
+            f"No columns are declared, and there is no table {feed.table_name} to take them from. "
+            "Add columns to the feed (incoming infer FILE prints them), or create the table."
+        )
+    key = {name.casefold() for name in feed.key}
+    columns = tuple(
+        (OptionalColumn if column.has_default and column.name.casefold() not in key else Column)(
+            name=column.name, type=column.type
+        )
+        for column in table.columns
+        if not column.generated and column.name.casefold() not in (FILE_ID, LINE)
+    )
+    if not columns:
+        raise ConfigError(f"Table {table.name} has no column that a file can fill.")
+    return columns
+
+
+def find_name(name: str, names: Iterable[str], setting: str) -> str:
+    """The column that a setting names, in this letter case or another."""
+    known = [other for other in names if other != LINE]
+    alike = [other for other in known if other.casefold() == name.casefold()]
+    if not alike:
+        raise ConfigError(f"{setting} names {name}, which is not among: {', '.join(known)}.")
+    return name if name in alike else alike[0]

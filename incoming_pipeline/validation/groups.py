@@ -1,0 +1,99 @@
+"""A key with a reject in any member of a group is withheld from all of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from incoming_pipeline.model.ledger import Counts
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.convert import as_text
+from incoming_pipeline.validation.parts import Parts, without_lines
+from incoming_pipeline.validation.rejects import make_rejects
+from incoming_pipeline.validation.spill import Spill, by_key
+from incoming_pipeline.validation.staged import Staged
+
+
+def withhold(members: Sequence[tuple[str, Staged]]) -> list[Staged]:
+    """Takes each member with its file's name. A second call starts again from their own rejects."""
+    stages = [_own(staged) for _, staged in members]
+    if any(staged.counts.rejected for staged in stages):
+        keys = _Keys(stages)
+        for (member, part), causes in keys.tainted([name for name, _ in members]):
+            stages[member] = _withhold(
+                stages[member], part, keys.read(member, part).join(causes, "same")
+            )
+    return [staged.save() for staged in stages]
+
+
+def _own(staged: Staged) -> Staged:
+    for part in range(staged.batches):
+        Parts(staged.folder).path("withheld", part).unlink(missing_ok=True)
+    return _moved(staged, -staged.withheld)
+
+
+def _moved(staged: Staged, records: int) -> Staged:
+    old = staged.counts
+    counts = Counts(old.loaded - records, old.rejected + records, old.skipped)
+    return replace(staged, counts=counts, withheld=staged.withheld + records)
+
+
+def _withhold(staged: Staged, part: int, tainted: pl.DataFrame) -> Staged:
+    parts = Parts(staged.folder)
+    rows = without_lines(tainted, parts.lines(part, "rejects"))
+    if rows.is_empty():
+        return staged
+    assert staged.group_key
+    name, values = staged.group_key.name, as_text(rows["key"])
+    parts.add_rejects(
+        "withheld", part, make_rejects(rows[LINE], name, values, "withheld", rows["why"])
+    )
+    return _moved(staged, rows.height)
+
+
+class _Keys:
+    def __init__(self, stages: Sequence[Staged]) -> None:
+        self._stages = list(stages)
+        self._places = [
+            (member, part)
+            for member, staged in enumerate(stages)
+            for part in range(staged.batches)
+            if Parts(staged.folder).path("keys", part).exists()
+        ]
+        self._types = {staged.group_key.type for staged in stages if staged.group_key}
+
+    def read(self, member: int, part: int) -> pl.DataFrame:
+        """With the key as `same`, which is equal between members where the values are."""
+        keys = Parts(self._stages[member].folder).read("keys", part)
+        assert keys is not None
+        same = keys["key"]
+        if len(self._types) > 1:
+            same = as_text(same)
+            if any(type.kind in ("integer", "decimal", "float") for type in self._types):
+                same = same.str.replace(r"^(-?)0*([0-9]+)(?:\.0*|(\.[0-9]*[1-9])0*)?$", "$1$2$3")
+            else:
+                same = same.str.strip_suffix("+00:00").str.strip_suffix(" 00:00:00")
+        return keys.with_columns(same=same).drop_nulls()
+
+    def tainted(self, file_names: Sequence[str]) -> Iterator[tuple[tuple[int, int], pl.DataFrame]]:
+        """For each member and part, the keys that have a reject, and `why`."""
+        folder = Parts(self._stages[0].folder).folder
+        paths = (Parts(self._stages[member].folder).path("keys", p) for member, p in self._places)
+        size, found = sum(path.stat().st_size for path in paths), Spill(folder / "tainted")
+        files = pl.Series([file_names[member] for member, _ in self._places], dtype=pl.String)
+        file = pl.lit(files).gather(pl.col("place"))
+        why = pl.format("is withheld, as this key has a reject in {}, line {}", file, "rejected")
+        for bucket in by_key(self._distinct(), ["same"], size, folder / "buckets"):
+            causes = bucket.drop_nulls("rejected").unique("same", keep="first")
+            hits = bucket.join(causes.select("same", why=why), "same")
+            found.deal(hits.select("same", "why"), hits["place"])
+        for place, causes in found.piles():
+            yield self._places[place], causes
+        found.discard()
+
+    def _distinct(self) -> Iterator[pl.DataFrame]:
+        for place, (member, part) in enumerate(self._places):
+            rejected = Parts(self._stages[member].folder).lines(part, "rejects").implode()
+            line = pl.when(pl.col(LINE).is_in(rejected)).then(LINE)
+            keys = self.read(member, part).select("same", rejected=line)
+            yield keys.group_by("same").min().with_columns(place=pl.lit(place, pl.Int32))

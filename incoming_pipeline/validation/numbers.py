@@ -1,0 +1,158 @@
+"""Reading integers, decimals and floats. Polars' own casts round, so each use of one is guarded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from math import isfinite
+
+import polars as pl
+
+from incoming_pipeline.model.types import MAX_PRECISION, ColumnType
+from incoming_pipeline.validation.flaws import TEXT, Case, evaluate, verdicts
+from incoming_pipeline.validation.numerals import MAYBE_THOUSANDS, numeral, plain, with_digits
+from incoming_pipeline.validation.spelling import Spelling
+
+# No two numbers of this many digits share a float, down to the smallest normal one.
+_FLOAT_DIGITS = 15
+_SMALLEST_NORMAL = 1e-307
+
+_PLAIN, _DIGITS, _POWER = pl.col("plain"), pl.col("digits"), pl.col("power")
+_INFINITY = r"(?i)^[-+]?inf(?:inity)?$"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    type: ColumnType
+    spelling: Spelling
+
+    def shortcuts(self) -> Sequence[Callable[[pl.Series], pl.Series]]:
+        return [self._as_written, lambda text: self._from_plain(evaluate(text, self._plain))]
+
+    def judge(self, text: pl.Series) -> pl.DataFrame:
+        frame = with_digits(text.to_frame("text").lazy().with_columns(plain=self._plain))
+        value, cases = self._floats() if self.type.kind == "float" else self._exact()
+        return verdicts(frame, value, *self._not_numbers(), *cases)
+
+    @property
+    def _plain(self) -> pl.Expr:
+        return plain(self.spelling.decimal_mark, self.spelling.implied_decimals)
+
+    def _as_written(self, text: pl.Series) -> pl.Series:
+        if self.type.kind == "integer":
+            return text.cast(pl.Int64, strict=False)
+        if implied := self.spelling.implied_decimals:
+            return self._from_plain(text.cast(pl.Int64, strict=False).cast(str) + f"e-{implied}")
+        if self.spelling.decimal_mark == ",":
+            pointless = ~TEXT.str.contains(".", literal=True)
+            text = evaluate(text, pl.when(pointless).then(TEXT.str.replace(",", ".", literal=True)))
+        return self._from_plain(text)
+
+    def _from_plain(self, text: pl.Series) -> pl.Series:
+        if self.type.kind == "integer":
+            return text.cast(pl.Int64, strict=False)
+        floats = text.cast(pl.Float64, strict=False)
+        sure = (text.str.len_bytes() <= _FLOAT_DIGITS) & floats.is_finite()
+        tiny = floats.abs() < _SMALLEST_NORMAL
+        if tiny.any():  # zero, or a number that underflowed
+            rows = tiny.arg_true()
+            sure = sure.scatter(rows, text.gather(rows).str.contains(r"^[-+0.]+(?:e-[0-9]+)?$"))
+        if self.type.kind == "float":
+            if not sure.all():
+                sure |= floats.is_finite() & (floats.cast(str) == text)
+            return _only(floats, sure)
+        # Going through a float takes half the time of checking text and casting it to decimal.
+        scaled = floats * 10.0**self.type.scale
+        units = scaled.round()
+        sure &= (units.abs() < 10.0 ** min(self.type.precision, _FLOAT_DIGITS)) & _same(
+            units, scaled
+        )
+        values = _only(floats, sure).cast(self.type.dtype)
+        if sure.sum() == len(text) - floats.null_count():
+            return values
+        return values.zip_with(sure.fill_null(False), self._long_decimals(text))
+
+    def _long_decimals(self, text: pl.Series) -> pl.Series:
+        fits = TEXT.str.contains(rf"^-?[0-9]+(?:\.[0-9]{{0,{self.type.scale}}})?$")
+        return evaluate(text, pl.when(fits).then(TEXT)).cast(self.type.dtype, strict=False)
+
+    def _not_numbers(self) -> list[Case]:
+        mark, unread = self.spelling.decimal_mark, _PLAIN.is_null()
+        if self.type.kind == "float":
+            unread &= ~TEXT.str.contains(_INFINITY)
+        some_mark = unread & (TEXT.str.contains(numeral(".")) | TEXT.str.contains(numeral(",")))
+        cases: list[Case] = []
+        if self.spelling.implied_decimals:
+            reason = "has a decimal mark, but implied_decimals says that none is written"
+            cases.append((unread & TEXT.str.contains(numeral(mark)), "decimal mark", reason))
+        if mark:
+            reason = f'is not a number with format.decimal_mark "{mark}" and thousands in threes'
+            cases.append((unread & TEXT.str.contains(r"^[-+(]?[0-9][0-9., ]*$"), "marks", reason))
+        else:
+            reason = 'has a comma or a thousands separator. Set format.decimal_mark to "." or ","'
+            cases.append((some_mark, "decimal mark not set", reason))
+        if not mark and self.type.kind == "integer":
+            reason = 'could be thousands or have decimals. Set format.decimal_mark to "." or ","'
+            cases.append((TEXT.str.contains(MAYBE_THOUSANDS), "decimal mark not set", reason))
+        what = "an integer" if self.type.kind == "integer" else "a number"
+        reason = f"is not {what}. If it means no value, list it in null_values"
+        return [*cases, (unread, f"not {what}", reason)]
+
+    def _exact(self) -> tuple[pl.Expr, list[Case]]:
+        if self.type.kind == "integer":
+            wide = pl.Decimal(MAX_PRECISION, 0)
+            long = "is not a whole number. Use type decimal(p,s) to keep its decimals"
+            large = "is out of the range of a 64-bit integer. Use type decimal(38,0) or text"
+        else:
+            wide = pl.Decimal(self.type.precision, self.type.scale)
+            long = f"has more decimals than type {self.type} keeps. Raise its second number"
+            large = f"is too large for type {self.type}. Raise its first number"
+        too_long = -wide.scale > _POWER
+        fits = ~too_long & (_DIGITS.str.len_bytes() + _POWER <= wide.precision - wide.scale)
+        value = (
+            pl.when(fits)
+            .then(pl.format("{}0{}e{}", pl.col("sign"), _DIGITS, _POWER))
+            .cast(wide, strict=False)
+            .cast(self.type.dtype, strict=False)
+        )
+        return value, [
+            (too_long, "too many decimals", long),
+            (value.is_null(), "out of range", large),
+        ]
+
+    def _floats(self) -> tuple[pl.Expr, list[Case]]:
+        infinity = TEXT.str.contains(_INFINITY)
+        value = pl.when(infinity).then(TEXT).otherwise(_PLAIN).cast(pl.Float64, strict=False)
+        lost = ~infinity & (value.is_infinite() | ((value == 0) & (_DIGITS != "")))
+        kept = pl.struct(value.alias("value"), _DIGITS).map_batches(_keeps_digits, pl.Boolean)
+        return value, [
+            (lost, "out of range", "is out of the range of a float. Use type text"),
+            (
+                ~kept,
+                "too many digits",
+                "has more digits than a float keeps. Use type decimal(p,s) or text",
+            ),
+        ]
+
+
+def _keeps_digits(numbers: pl.Series) -> pl.Series:
+    """Whether each float gives its digits back, in its shortest form or at their length."""
+
+    def keeps(value: float | None, digits: str | None) -> bool:
+        if value is None or not digits or not isfinite(value):
+            return True
+        spellings = (repr(value), f"{value:.{min(len(digits), 800) - 1}e}")
+        return any(
+            "".join(map(str, Decimal(spelling).as_tuple().digits)).strip("0") == digits
+            for spelling in spellings
+        )
+
+    return pl.Series([keeps(*row) for row in numbers.struct.unnest().rows()], dtype=pl.Boolean)
+
+
+def _same(left: pl.Series, right: pl.Series) -> pl.Series:
+    """Equal but for the last bits, which scaling may lose: less than half a 15th digit."""
+    return (left - right).abs() <= right.abs() * 4e-16
+
+
+def _only(values: pl.Series, where: pl.Series) -> pl.Series:
+    return values if where.all() else pl.select(pl.when(where).then(values)).to_series()

@@ -1,0 +1,34 @@
+"""The settings that say how one column's values are written."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from incoming_pipeline.config import Column, Feed
+
+
+@dataclass(frozen=True)
+class Spelling:
+    timezone: str = "UTC"
+    null_values: tuple[str, ...] = ("",)
+    trim: bool = True
+    decimal_mark: str | None = None
+    date_order: str | None = None
+    format: str | None = None
+    implied_decimals: int | None = None
+
+    @classmethod
+    def of(cls, column: Column, feed: Feed) -> Self:
+        layout = feed.format
+        return cls(
+            feed.timezone,
+            layout.null_values if column.null_values is None else column.null_values,
+            layout.trim,
+            layout.decimal_mark,
+            layout.date_order,
+            column.format,
+            column.implied_decimals,
+        )
+
+    def for_typed(self) -> "Spelling":
+        """For values that were typed before they were text, and so have one spelling."""
+        return Spelling(self.timezone, self.null_values, self.trim, decimal_mark=".")

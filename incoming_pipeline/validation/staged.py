@@ -1,0 +1,100 @@
+"""A validated file, waiting on disk to be loaded."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import polars as pl
+
+from incoming_pipeline.config import Column
+from incoming_pipeline.model.ledger import Counts
+from incoming_pipeline.model.types import ColumnType
+from incoming_pipeline.validation.parts import Parts, without_lines
+from incoming_pipeline.validation.rejects import write_csv
+
+SUMMARY = "staged.json"
+_VERSION = 1
+_REJECTS_AT_ONCE = 10_000
+
+
+@dataclass(frozen=True)
+class Staged:
+    folder: Path
+    batches: int
+    counts: Counts
+    withheld: int = 0
+    """Of `counts.rejected`, the records that are withheld for a group's key."""
+    fault: str | None = None
+    """Why the file must not load."""
+    notes: tuple[str, ...] = ()
+    added_columns: tuple[Column, ...] = ()
+    """What a transform added, for a table that does not exist yet."""
+    group_key: Column | None = None
+
+    @classmethod
+    def open(cls, folder: Path) -> Self | None:
+        """None if validation did not finish, or was another version's."""
+        try:
+            saved = json.loads((folder / SUMMARY).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        # Nothing here is synced, so a power cut can leave the summary without its data.
+        if saved["version"] != _VERSION or saved["sizes"] != _sizes(folder):
+            return None
+        return cls(
+            folder,
+            saved["batches"],
+            Counts(**saved["counts"]),
+            saved["withheld"],
+            saved["fault"],
+            tuple(saved["notes"]),
+            tuple(_column(*pair) for pair in saved["added_columns"]),
+            saved["group_key"] and _column(*saved["group_key"]),
+        )
+
+    def save(self) -> Self:
+        summary = {
+            "version": _VERSION,
+            "sizes": _sizes(self.folder),
+            "batches": self.batches,
+            "counts": asdict(self.counts),
+            "withheld": self.withheld,
+            "fault": self.fault,
+            "notes": self.notes,
+            "added_columns": [(column.name, str(column.type)) for column in self.added_columns],
+            "group_key": self.group_key and (self.group_key.name, str(self.group_key.type)),
+        }
+        (self.folder / SUMMARY).write_text(json.dumps(summary), encoding="utf-8")
+        return self
+
+    def rows(self) -> Iterator[pl.DataFrame]:
+        """In file order, named and typed as the table's columns, with `_line`."""
+        parts = Parts(self.folder)
+        for part in range(self.batches):
+            rows = parts.read("rows", part)
+            if rows is not None and self.counts.rejected:
+                rows = without_lines(rows, parts.lines(part, "rejects", "withheld"))
+            if rows is not None and rows.height:
+                yield rows
+
+    def rejects(self) -> Iterator[pl.DataFrame]:
+        """By line."""
+        parts = Parts(self.folder)
+        for part in range(self.batches):
+            kinds = (parts.read("rejects", part), parts.read("withheld", part))
+            if found := [frame for frame in kinds if frame is not None]:
+                rejects = pl.concat(found).with_columns(pl.col("record").forward_fill())
+                yield from rejects.sort("line", maintain_order=True).iter_slices(_REJECTS_AT_ONCE)
+
+    def write_rejects_csv(self, file: BinaryIO) -> None:
+        write_csv(self.rejects(), file)
+
+
+def _column(name: str, type: str) -> Column:
+    return Column(name=name, type=ColumnType.parse(type))
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in Parts(folder).folder.glob("*.arrow")}

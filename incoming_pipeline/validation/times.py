@@ -1,0 +1,189 @@
+"""Reading dates and timestamps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from incoming_pipeline.model.types import ColumnType
+from incoming_pipeline.validation.flaws import TEXT, Case, evaluate, verdicts
+from incoming_pipeline.validation.layouts import MONTHS, WEEKDAYS, fixed_layouts, patterns
+from incoming_pipeline.validation.spelling import Spelling
+from incoming_pipeline.validation.zones import INSTANT, in_calendar, instants
+
+_PARTS = (
+    *("year", "short_year", "month", "month_name", "day", "day_of_year", "weekday"),
+    *("hour", "minute", "second", "fraction", "half", "offset"),
+)
+_DATE, _LOCAL, _OFFSET = pl.col("date"), pl.col("local"), pl.col("offset")
+_SAMPLE = 16
+
+
+@dataclass(frozen=True)
+class Times:
+    type: ColumnType
+    spelling: Spelling
+
+    def shortcuts(self) -> Sequence[Callable[[pl.Series], pl.Series]]:
+        return [self._in_one_layout]
+
+    def judge(self, text: pl.Series) -> pl.DataFrame:
+        frame = _split(text, patterns(self.spelling.date_order, self.spelling.format))
+        frame = frame.with_columns(date=_date()).with_columns(local=_local())
+        cases = [*self._unmatched(), *_impossible()]
+        if self.type.kind == "timestamptz":
+            frame = frame.with_columns(zoned=instants(frame["local"], self.spelling.timezone))
+            value = pl.when(_OFFSET.is_null()).then("zoned").otherwise(_shifted())
+            frame = frame.with_columns(value=value)
+            frame = frame.with_columns(known=in_calendar(frame["value"]))
+            return verdicts(frame.lazy(), value, *cases, *self._not_instants())
+        reason = f"has a time zone, which type {self.type} would drop. Use type timestamptz"
+        cases.append((_OFFSET.is_not_null(), "has a time zone", reason))
+        if self.type.kind == "timestamp":
+            return verdicts(frame.lazy(), _LOCAL, *cases)
+        reason = "has a time of day, which type date would drop. Use type timestamp"
+        cases.append((_DATE.cast(pl.Datetime("us")) != _LOCAL, "has a time of day", reason))
+        return verdicts(frame.lazy(), _DATE, *cases)
+
+    def _in_one_layout(self, text: pl.Series) -> pl.Series:
+        """Reads the values that are laid out like the first ones."""
+        known = fixed_layouts(self.type.kind, self.spelling.date_order, self.spelling.format)
+        sample = [value for value in text.head(_SAMPLE).to_list() if value]
+        layout = next((each for v in sample for each in known if each.pattern.match(v)), None)
+        if layout is None:
+            return pl.Series(dtype=self.type.dtype).extend_constant(None, len(text))
+        alike = pl.when(TEXT.str.contains(layout.pattern.pattern)).then(TEXT).str
+        if self.type.kind == "date":
+            return evaluate(text, alike.to_date(layout.format, strict=False, cache=False))
+        times = evaluate(
+            text, alike.to_datetime(layout.format, time_unit="us", strict=False, cache=False)
+        )
+        if self.type.kind == "timestamp":
+            return times
+        if times.dtype != INSTANT:
+            times = instants(times, self.spelling.timezone)
+        return times.scatter((~in_calendar(times)).arg_true(), None)
+
+    def _unmatched(self) -> list[Case]:
+        unread = pl.col("year").is_null() & pl.col("short_year").is_null()
+        if self.spelling.format:
+            reason = f'does not match the column\'s format "{self.spelling.format}"'
+            return [(unread, "not in the format", reason)]
+        year_last = unread & TEXT.str.contains(
+            r"^(?:[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{4}(?:19|20)[0-9]{2})(?:$|[ T,])"
+        )
+        short_year = unread & TEXT.str.contains(
+            r"^[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{1,2}(?:$|[ T,])"
+        )
+        what = "a date" if self.type.kind == "date" else "a timestamp"
+        cases: list[Case] = [
+            (
+                short_year,
+                "two-digit year",
+                'has a two-digit year. Set the column\'s format, such as "%d/%m/%y"',
+            ),
+            (
+                unread,
+                f"not {what}",
+                f"is not {what} in a known layout. Set the column's format or, "
+                "if it means no value, list it in null_values",
+            ),
+        ]
+        if self.spelling.date_order in ("dmy", "mdy"):
+            return cases
+        return [(year_last, "date order not set", _either_order()), *cases]
+
+    def _not_instants(self) -> list[Case]:
+        reason = (
+            f"is skipped or repeated when the clocks change in timezone {self.spelling.timezone}. "
+            "It needs an offset, such as +01:00, or a timezone with no summer time"
+        )
+        return [
+            (pl.col("value").is_null(), "clock change", reason),
+            (~pl.col("known"), "out of range", "is outside the years 1 to 9999 in UTC"),
+        ]
+
+
+def _split(text: pl.Series, layouts: Sequence[str]) -> pl.DataFrame:
+    """Each text with its `_PARTS`, all null if it matches no layout."""
+    found = [pl.DataFrame(schema=dict.fromkeys(("text", *_PARTS), pl.String))]
+    for layout in layouts:
+        matched = text.str.contains(layout)
+        if matched.any():
+            alike, text = text.filter(matched), text.filter(~matched)
+            found.append(alike.str.extract_groups(layout).struct.unnest().with_columns(text=alike))
+    return pl.concat([*found, text.to_frame("text")], how="diagonal")
+
+
+def _number(part: str) -> pl.Expr:
+    return pl.col(part).cast(pl.Int64)
+
+
+def _named(part: str, names: Sequence[str]) -> pl.Expr:
+    numbers = {name[:3].lower(): number for number, name in enumerate(names, 1)}
+    short = pl.col(part).str.head(3).str.to_lowercase()
+    return short.replace_strict(numbers, default=None, return_dtype=pl.Int64)
+
+
+def _date() -> pl.Expr:
+    short = _number("short_year")
+    year = pl.coalesce(_number("year"), short + pl.when(short < 69).then(2000).otherwise(1900))
+    by_name = pl.when(pl.col("month_name").is_null()).then(1)
+    month = pl.coalesce(_number("month"), _named("month_name", MONTHS), by_name)
+    written = pl.when(year > 0).then(year.cast(str).str.zfill(4))
+    by_month = pl.format("{}-{}-{}", written, month, pl.col("day").fill_null("1"))
+    by_day = pl.format("{}-{}", written, pl.col("day_of_year"))
+    return (
+        pl.when(pl.col("day_of_year").is_null())
+        .then(by_month.str.to_date("%Y-%m-%d", strict=False))
+        .otherwise(by_day.str.to_date("%Y-%j", strict=False))
+    )
+
+
+def _local() -> pl.Expr:
+    hour, minute, second = (_number(part).fill_null(0) for part in ("hour", "minute", "second"))
+    half = pl.col("half").str.to_uppercase()
+    real = pl.when(half.is_null()).then(hour < 24).otherwise(hour.is_between(1, 12))
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "PM") * 12)
+    micros = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+    seconds = _DATE.cast(pl.Int64) * 86400 + hour * 3600 + minute * 60 + second
+    on_a_clock = real & (minute < 60) & (second < 60)
+    return pl.when(on_a_clock).then(seconds * 10**6 + micros).cast(pl.Datetime("us"))
+
+
+def _shifted() -> pl.Expr:
+    digits = _OFFSET.str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64, strict=False)
+    minutes = (digits.sign() * (digits.abs() // 100 * 60 + digits.abs() % 100)).fill_null(0)
+    return (_LOCAL.cast(pl.Int64) - minutes * 60 * 10**6).cast(INSTANT)
+
+
+def _impossible() -> list[Case]:
+    return [
+        (
+            _DATE.is_null(),
+            "no such date",
+            "is not a day of the calendar. Check format.date_order or the column's format or, "
+            "if it means no value, list it in null_values",
+        ),
+        (_named("weekday", WEEKDAYS) != _DATE.dt.weekday(), "weekday", "names the wrong weekday"),
+        (_LOCAL.is_null(), "no such time", "is not a time from 00:00:00 to 23:59:59"),
+        (
+            pl.col("fraction").str.strip_chars_end("0").str.len_bytes() > 6,
+            "too many second digits",
+            "has more than the 6 second digits that a timestamp keeps. Use type text",
+        ),
+    ]
+
+
+def _either_order() -> pl.Expr:
+    first, second = (
+        TEXT.str.extract("^([0-9]{1,2})[-/.]?([0-9]{1,2})", group).cast(pl.Int64)
+        for group in (1, 2)
+    )
+    names = dict(enumerate(MONTHS, 1))
+    months = [
+        each.replace_strict(names, default=None, return_dtype=str) for each in (first, second)
+    ]
+    both = pl.format("could be {} {} or {} {}", first, months[1], second, months[0])
+    doubt = pl.when(first != second).then(both).fill_null("does not start with its year")
+    return doubt + ". Set format.date_order to dmy or mdy"

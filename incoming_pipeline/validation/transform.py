@@ -1,0 +1,75 @@
+"""A user's own step between reading and loading."""
+
+import polars as pl
+
+from incoming_pipeline.config import Feed, plugins
+from incoming_pipeline.model.errors import ConfigError, PluginFault
+from incoming_pipeline.model.table import FILE_ID, LINE
+from incoming_pipeline.validation.cast import storable
+from incoming_pipeline.validation.convert import type_of
+from incoming_pipeline.validation.flaws import Reading
+from incoming_pipeline.validation.zones import in_calendar
+
+
+class Transform:
+    def __init__(self, reference: str, feed: Feed) -> None:
+        self.reference = reference
+        self._params = feed.params
+        self._function = plugins.resolve(reference, feed.root)
+        self._names: list[str] | None = None
+        if not callable(self._function):
+            raise ConfigError(f"transform {reference} is not a function.")
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """What the function returns, in file order and with each row's `_line`."""
+        try:
+            result = self._function(frame.clone(), **self._params)
+            if isinstance(result, pl.LazyFrame):
+                result = result.collect()
+        except (Exception, SystemExit, pl.exceptions.PanicException) as error:
+            raise plugins.fault(self.reference, error) from error
+        if not isinstance(result, pl.DataFrame):
+            raise self.broke(f"returned {type(result).__name__}, not a Polars frame")
+        result = self._with_lines(result, frame[LINE])
+        self._check_columns(result)
+        return pl.DataFrame([result[name] for name in self._names or ()])
+
+    def broke(self, how: str) -> PluginFault:
+        return PluginFault(f"transform {self.reference} {how}.")
+
+    def _with_lines(self, result: pl.DataFrame, given: pl.Series) -> pl.DataFrame:
+        if LINE not in result.columns:
+            if result.height != len(given):
+                raise self.broke(f"changed the number of rows, so it must keep the column {LINE}")
+            return result.with_columns(given)
+        lines = result[LINE].cast(pl.Int64, strict=False) if result.height else given.clear()
+        if lines.has_nulls() or not lines.is_in(given.implode()).all():
+            raise self.broke(f"must leave each row the {LINE} of the record that it came from")
+        return result.with_columns(lines).sort(LINE, maintain_order=True)
+
+    def _check_columns(self, result: pl.DataFrame) -> None:
+        folded = {name.casefold() for name in result.columns}
+        if FILE_ID in folded or len(folded) < result.width:
+            raise self.broke(f"returned {FILE_ID}, or two names that differ only in letter case")
+        if result.width == 1:
+            raise self.broke("returned no column to load")
+        for name, dtype in result.schema.items():
+            if dtype != pl.Null and type_of(dtype) is None:
+                raise self.broke(f"returned {name} as {dtype}. Cast it to a type that a column has")
+        self._names = self._names or result.columns
+        if changed := sorted({*self._names} ^ {*result.columns}):
+            raise self.broke(f"returned {', '.join(changed)} for only some of the file's batches")
+
+
+def unstorable(values: pl.Series) -> Reading:
+    """Refuses what code can make, but no file can spell."""
+    reading = Reading(values)
+    if values.dtype == pl.String:
+        return storable(reading)
+    if values.dtype == pl.Float64:
+        reason = "is not a number. Have the transform return a null or a number"
+        return reading.refusing(values.is_nan(), "not a number", reason)
+    if values.dtype.is_temporal():
+        reason = "is outside the years 1 to 9999"
+        return reading.refusing(~in_calendar(values), "out of range", reason)
+    return reading

@@ -1,0 +1,173 @@
+"""Validating a file: each batch in turn, then what only the whole file can show."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+
+from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.ledger import Counts
+from incoming_pipeline.model.table import LINE, Table
+from incoming_pipeline.validation.batches import BatchValidator, Outcome
+from incoming_pipeline.validation.columns import find_name
+from incoming_pipeline.validation.parts import Parts, without_lines
+from incoming_pipeline.validation.repeats import Repeats
+from incoming_pipeline.validation.report import describe
+from incoming_pipeline.validation.staged import SUMMARY, Staged
+from incoming_pipeline.validation.sums import Sums
+
+RowSink = Callable[[pl.DataFrame], None]
+
+
+def streams(feed: Feed) -> bool:
+    """Whether a batch's rows, and the table's columns, are settled before the file's end."""
+    unique = any(column.unique for column in feed.columns)
+    return not (unique or feed.key or feed.checks or feed.transform)
+
+
+def validate(
+    batches: Iterable[TextBatch],
+    feed: Feed,
+    columns: Sequence[Column],
+    table: Table,
+    folder: Path,
+    *,
+    file_time: datetime | None = None,
+    group_key: str | None = None,
+    on_rows: RowSink | None = None,
+) -> Staged:
+    """Stages a file's rows and rejects in `folder`, in place of any that it has.
+
+    `on_rows` takes the rows instead, for a feed that `streams`, until the file is sure to fail.
+    """
+    (folder / SUMMARY).unlink(missing_ok=True)
+    validator = BatchValidator(feed, columns, table, file_time)
+    file = _File(feed, columns, validator, folder, group_key, on_rows)
+    for batch in batches:
+        file.add(batch)
+    return file.finish().save()
+
+
+class _File:
+    def __init__(
+        self,
+        feed: Feed,
+        columns: Sequence[Column],
+        validator: BatchValidator,
+        folder: Path,
+        group_key: str | None,
+        on_rows: RowSink | None,
+    ) -> None:
+        self._feed, self._validator, self._folder, self._on_rows = feed, validator, folder, on_rows
+        self._parts = Parts(folder)
+        self._parts.start()
+        self._sums = Sums(feed, columns)
+        by_name = {column.name: column for column in columns}
+        self._key = by_name[find_name(group_key, by_name, "The group's key")] if group_key else None
+        self._repeats: list[Repeats] | None = None
+        self._batches = self._read = self._rejected = self._skipped = 0
+        self._notes: dict[str, None] = {}
+        self._last: tuple[TextBatch, Outcome] | None = None
+
+    def add(self, batch: TextBatch) -> None:
+        part, outcome = self._batches, self._validator.run(batch)
+        self._batches += 1
+        self._read += batch.values.height + batch.rejects["line"].n_unique() + batch.skipped
+        self._skipped += batch.skipped + outcome.dropped
+        self._notes |= dict.fromkeys(batch.notes)
+        self._sums.add(outcome.typed)
+        self._last = batch, outcome
+        if outcome.rejects.height:
+            self._rejected += outcome.rejects["line"].n_unique()
+            self._parts.write("rejects", part, outcome.rejects)
+        if self._key:
+            self._keep_keys(part, self._key.name, outcome)
+        if outcome.rows is not None and outcome.rows.height:
+            self._keep_for_later(part, outcome.rows, batch)
+            self._keep_rows(part, outcome.rows, outcome.rejects["line"])
+
+    def finish(self) -> Staged:
+        assert self._last, "a reader always gives a batch"
+        batch, outcome = self._last
+        for repeats in self._repeats or ():
+            for part, rejects in repeats.rejects():
+                self._rejected -= self._parts.lines(part, "rejects").n_unique()
+                self._parts.add_rejects("rejects", part, rejects)
+                self._rejected += self._parts.lines(part, "rejects").n_unique()
+        counts = Counts(self._read - self._rejected - self._skipped, self._rejected, self._skipped)
+        staged = Staged(
+            self._folder, self._batches, counts, notes=(*self._notes,), group_key=self._key
+        )
+        faults = [*self._faults(counts), *self._sums.disagreements(batch.sums, counts.rejected)]
+        if faults:
+            return replace(staged, fault="\n".join(faults + describe(staged.rejects())))
+        self._validator.learn_columns(outcome.typed)
+        return replace(staged, added_columns=tuple(self._validator.added))
+
+    def _keep_rows(self, part: int, rows: pl.DataFrame, rejected: pl.Series) -> None:
+        targets = self._validator.targets
+        rows = rows.clone()
+        rows.columns = [name if name == LINE else targets[name].name for name in rows.columns]
+        limit = self._feed.max_rejected
+        if self._on_rows is None:
+            self._parts.write("rows", part, rows)
+        elif limit.is_share or self._rejected <= limit.amount:
+            rows = without_lines(rows, rejected)
+            if rows.height:
+                self._on_rows(rows)
+
+    def _keep_keys(self, part: int, name: str, outcome: Outcome) -> None:
+        if name not in outcome.typed.columns:
+            raise FileFault(f"the header lacks {name}, which is the group's key.")
+        keys = pl.DataFrame({LINE: outcome.typed[LINE], "key": outcome.typed[name]})
+        if outcome.dropped and outcome.rows is not None:
+            counted = pl.concat([outcome.rows[LINE], outcome.rejects["line"]])
+            keys = keys.filter(keys[LINE].is_in(counted.implode()))
+        self._parts.write("keys", part, keys)
+
+    def _keep_for_later(self, part: int, rows: pl.DataFrame, batch: TextBatch) -> None:
+        if self._repeats is None:
+            self._repeats = [
+                Repeats(names, self._parts.folder / f"repeats-{number}", is_key=is_key)
+                for number, (names, is_key) in enumerate(self._distinct(rows.columns).items())
+            ]
+        for repeats in self._repeats:
+            repeats.add(part, rows)
+        if self._repeats or self._key:
+            lines = batch.values[LINE].cast(pl.Int64)
+            records = pl.DataFrame({LINE: lines, "record": batch.records(lines).fill_null("")})
+            self._parts.write("records", part, records)
+
+    def _distinct(self, names: Sequence[str]) -> dict[tuple[str, ...], bool]:
+        """The sets of columns that no two rows may share, and whether each is the upsert's key."""
+        feed, checks = self._feed, self._validator.checks
+        unique = [(c.name,) for c in feed.columns if c.unique] + (checks.unique if checks else [])
+        found = {tuple(find_name(n, names, "unique") for n in each): False for each in unique}
+        if feed.key:
+            found[tuple(find_name(name, names, "key") for name in feed.key)] = True
+        return found
+
+    def _faults(self, counts: Counts) -> Iterator[str]:
+        limit, records = self._feed.max_rejected, counts.loaded + counts.rejected
+        if not limit.allows(counts.rejected, records):
+            verb = "is" if counts.rejected == 1 else "are"
+            yield (
+                f"{counts.rejected:,} of {records:,} record{'s' * (records > 1)} {verb} rejected, "
+                f"and max_rejected is {limit}."
+            )
+        if self._key and (line := next(self._keyless_lines(), None)):
+            yield (
+                f"The group's key, {self._key.name}, cannot be read on line {line}, "
+                "so nobody can tell which rows to withhold from the other files."
+            )
+
+    def _keyless_lines(self) -> Iterator[int]:
+        for part in range(self._batches if self._rejected else 0):
+            keys = self._parts.read("keys", part)
+            assert keys is not None
+            rejected = self._parts.lines(part, "rejects").to_frame(LINE)
+            yield from without_lines(rejected, keys.drop_nulls()[LINE])[LINE].head(1)
