@@ -1,5 +1,7 @@
 """Bytes to batches of text with line numbers, one module a format."""
 
 from incoming_pipeline.readers.formats import read
+from incoming_pipeline.readers.header import header_key
+from incoming_pipeline.readers.preview import Preview, Row, previews
 
-__all__ = ["read"]
+__all__ = ["Preview", "Row", "header_key", "previews", "read"]

@@ -18,7 +18,7 @@ from incoming_pipeline.readers.records import Split, batches, record_rejects
 from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.text import TEXT, Block, Text, open_text
 
-REPEATED_HEADER = "repeated header"
+_REPEATED_HEADER = "repeated header"
 
 
 def read(request: Request) -> Iterator[TextBatch]:
@@ -55,7 +55,7 @@ def _from_header(request: Request, text: Text, delimiter: str | None) -> _Layout
 
 def _without_header(request: Request, delimiter: str) -> _Layout:
     places = positions(request.columns)
-    header = Header(["?"] * (max(places) + 1), places)
+    header = Header(["?"] * (max(places.values()) + 1), places)
     return _Layout(dialect_of(request.format, delimiter), header)
 
 
@@ -65,15 +65,16 @@ class _Splitter:
         self._dialect = layout.dialect
         self._header_text = layout.text
         header = layout.header
-        self._places = {c.name: p for c, p in zip(request.columns, header.places, strict=True)}
+        self._places = header.places
         self._width, self._named = len(header.names), header.named_width
         self._unnamed = header.unnamed
         self._standard = "the header has" if layout.text else "the feed declares"
         self._notes = request.undeclared(header.undeclared) if layout.text else ()
-        rows = split_any(sample, layout.dialect).drop_nulls(FIELDS)
-        if request.columns[0].position and len(rows):
-            self._measure_by_first(rows[LINE][0], rows[FIELDS][0].to_list())
-        self._usual = self._usual_width(rows[FIELDS].to_list())
+        split = split_any(sample, layout.dialect)
+        rows = [row for row in zip(split[LINE], split[FIELDS].to_list(), strict=True) if row[1]]
+        if request.columns[0].position and rows:
+            self._measure_by_first(*rows[0])
+        self._usual = self._usual_width([fields for _, fields in rows])
 
     def _measure_by_first(self, line: int, fields: list[str]) -> None:
         if len(fields) < self._width:
@@ -140,7 +141,7 @@ class _Splitter:
             pl.when(fields.is_null())
             .then(pl.lit("stray quote"))
             .when(is_header & (self._named > 1))
-            .then(pl.lit(REPEATED_HEADER))
+            .then(pl.lit(_REPEATED_HEADER))
             .when(fits & ~spilled)
             .then(None)
             .when(spilled | (count > self._usual))
@@ -160,7 +161,7 @@ class _Splitter:
         return (
             pl.when(cause == "stray quote")
             .then(pl.lit(stray))
-            .when(cause == REPEATED_HEADER)
+            .when(cause == _REPEATED_HEADER)
             .then(pl.lit("repeats the header. Leave it out with format.skip_lines"))
             .when(cause == "too many fields")
             .then(found + ". A value that holds the delimiter needs quotes")

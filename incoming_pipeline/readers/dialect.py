@@ -37,8 +37,7 @@ class Dialect:
     @cached_property
     def may_end_open(self) -> str:
         """Holds wherever `ends_open` does, and is quicker, as it is matched from the end."""
-        start = f"(?:^|{_literal(self.delimiter)})" if self.delimiter else "^"
-        return f"(?s){start}{self._unclosed}$"
+        return f"(?s){self._field_start}{self._unclosed}$"
 
     @cached_property
     def ends_open(self) -> str:
@@ -66,6 +65,15 @@ class Dialect:
 
     def has_marks(self, data: bytes) -> bool:
         return any(mark.encode() in data for mark in (self.quote, self.escape) if mark)
+
+    def as_needed_by(self, records: pl.Series) -> "Dialect":
+        """Without quotes and escapes, which is far quicker, if these records use neither."""
+        uses = [f"{self._field_start}{self._padding}{_literal(self.quote)}"] if self.quote else []
+        uses += [_literal(self.escape)] if self.escape else []
+        for some in (records.head(100), records) if len(records) > 100 else (records,):
+            if uses and some.str.contains("|".join(uses)).any():
+                return self
+        return Dialect(self.delimiter)
 
     def count(self, records: pl.Expr) -> pl.Expr:
         """How many fields each record has, without making them."""
@@ -117,6 +125,10 @@ class Dialect:
     @cached_property
     def _pads(self) -> str:
         return "".join(c for c in " \t" if c not in (self.delimiter, self.quote))
+
+    @property
+    def _field_start(self) -> str:
+        return f"(?:^|{_literal(self.delimiter)})" if self.delimiter else "^"
 
     @property
     def _padding(self) -> str:

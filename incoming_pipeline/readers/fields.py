@@ -17,11 +17,10 @@ _WIDEST_PATTERN = 250
 def split_any(records: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
     """Adds each record's list of `fields` and their `count`: null where its quotes are wrong."""
     check_columns(records, dialect)
+    dialect = dialect.as_needed_by(records[TEXT])
     fields = dialect.split(pl.col(TEXT))
-    if dialect.quote and records[TEXT].str.contains(dialect.quote, literal=True).any():
+    if dialect.quote:
         fields = pl.when(pl.col(TEXT).str.contains(dialect.well_formed)).then(fields)
-    elif not dialect.escape:
-        fields = Dialect(dialect.delimiter).split(pl.col(TEXT))
     split = records.select(fields).to_series()
     return records.hstack([split.alias(FIELDS), split.list.len().alias(COUNT)])
 
@@ -42,26 +41,22 @@ def split_regular(
     Polars' CSV reader pads short records, cuts long ones and loses its place after a stray quote,
     so what it gives is trusted only for records that are shown to have `width` regular fields.
     """
-    texts = block.records[TEXT]
+    texts, lines = block.records[TEXT], block.records[LINE]
     lengths = texts.str.len_bytes()
-    marks = f"{dialect.delimiter}{dialect.quote or ''}"
     # Padding a multitude of short records would take any amount of memory.
-    dense = 0 < len(texts) * width <= 2 * (int(lengths.sum()) + len(texts))
-    if dialect.delimiter and marks.isascii() and dense:
+    is_dense = 0 < len(texts) * width <= 2 * (int(lengths.sum()) + len(texts))
+    if is_dense and dialect.delimiter and f"{dialect.delimiter}{dialect.quote}".isascii():
         data = block.source or _joined(texts)
-        if not dialect.has_marks(data):
-            table = _parse(data, dialect, width, list(range(width)))
-            total = pl.sum_horizontal(pl.all().str.len_bytes()) + (width - 1)
-            return table.hstack([block.records[LINE]]).select(*map(str, wanted), LINE), (
-                table.select(total).to_series() == lengths
-            )
+        plain = Dialect(dialect.delimiter)
+        if not dialect.has_marks(data) or dialect.as_needed_by(texts) == plain:
+            table = _parse(data, plain, width)
+            found = table.select(pl.sum_horizontal(pl.all().str.len_bytes()) + (width - 1))
+            return table[:, wanted].hstack([lines]), found.to_series() == lengths
         if width <= _WIDEST_PATTERN:
-            regular = texts.str.contains(dialect.regular(width))
-            if not regular.all():
-                data = _joined(
-                    pl.select(pl.when(regular).then(texts).otherwise(pl.lit("-"))).to_series()
-                )
-            return _parse(data, dialect, width, wanted).hstack([block.records[LINE]]), regular
+            is_regular = texts.str.contains(dialect.regular(width))
+            if not is_regular.all():
+                data = _joined(texts.zip_with(is_regular, pl.Series(["-"])))
+            return _parse(data, dialect, width)[:, wanted].hstack([lines]), is_regular
     schema = dict.fromkeys(map(str, wanted), pl.String()) | {LINE: pl.Int64()}
     return pl.DataFrame(schema=schema), pl.repeat(False, len(texts), eager=True)
 
@@ -71,8 +66,8 @@ def _joined(texts: pl.Series) -> bytes:
     return data + b"\n"
 
 
-def _parse(data: bytes, dialect: Dialect, width: int, wanted: list[int]) -> pl.DataFrame:
-    # A first record of the right width keeps Polars from judging the data by its start.
+def _parse(data: bytes, dialect: Dialect, width: int) -> pl.DataFrame:
+    # Polars judges the data by its start: its width, a BOM, a compressed stream's signature.
     first = str(dialect.delimiter).join(["\x7f"] * width) + "\n"
     return pl.read_csv(
         first.encode() + data,
@@ -81,4 +76,4 @@ def _parse(data: bytes, dialect: Dialect, width: int, wanted: list[int]) -> pl.D
         separator=str(dialect.delimiter),
         quote_char=dialect.quote,
         truncate_ragged_lines=True,
-    )[1:, wanted]
+    )[1:]

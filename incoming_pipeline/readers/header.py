@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from incoming_pipeline.config import Column
@@ -24,8 +24,8 @@ def header_key(name: str) -> str:
 @dataclass(frozen=True)
 class Header:
     names: Sequence[str]
-    places: Sequence[int]
-    """The 0-based field of each declared column."""
+    places: Mapping[str, int]
+    """The 0-based field of each declared column that the file has, by the column's name."""
 
     @property
     def named_width(self) -> int:
@@ -33,7 +33,7 @@ class Header:
 
     @property
     def undeclared(self) -> list[str]:
-        taken = set(self.places)
+        taken = set(self.places.values())
         return [
             shown(name.strip())
             for place, name in enumerate(self.names)
@@ -52,6 +52,7 @@ class HeaderSearch:
         self._columns = columns
         self._keys = [header_key(column.header) for column in columns]
         self._spellings = Counter(map(header_key, {column.header for column in columns}))
+        self._needed = {header_key(column.header) for column in columns if not column.optional}
         self._nearest: tuple[str, Sequence[str]] | None = None
         self._score = (0, 0)
 
@@ -60,15 +61,16 @@ class HeaderSearch:
         for place, name in enumerate(names):
             fields[header_key(name)].append(place)
         held = sum(key in fields for key in self._spellings)
-        if held < len(self._spellings):
+        if not held or not self._needed <= fields.keys():
             score = (held, 0 if held else min(2, len(fields.keys() - {""})))
             if score > self._score:
                 self._nearest, self._score = (where, names), score
             return None
-        places = [
-            self._choose(column, {place: names[place].strip() for place in fields[key]}, where)
+        places = {
+            column.name: self._choose(column, {p: names[p].strip() for p in fields[key]}, where)
             for column, key in zip(self._columns, self._keys, strict=True)
-        ]
+            if key in fields
+        }
         return Header(names, places)
 
     def _choose(self, column: Column, candidates: dict[int, str], where: str) -> int:
@@ -91,7 +93,8 @@ class HeaderSearch:
         if any("\0" in name for name in names):
             return FileFault(f"{where} has NUL characters. Set format.encoding, such as utf-16-le")
         held = set(map(header_key, names))
-        missing = [c.header for c in self._columns if header_key(c.header) not in held]
+        sought = [column for column in self._columns if not column.optional] or self._columns
+        missing = [column.header for column in sought if header_key(column.header) not in held]
         advice = (
             "If a column has another name there, set its source"
             if self._score[0]
@@ -103,6 +106,7 @@ class HeaderSearch:
         )
 
 
-def positions(columns: Sequence[Column]) -> list[int]:
+def positions(columns: Sequence[Column]) -> dict[str, int]:
     """The 0-based field of each column, in a file with no header."""
-    return [(column.position or index + 1) - 1 for index, column in enumerate(columns)]
+    given = [column for column in columns if not column.optional] or columns
+    return {column.name: (column.position or n) - 1 for n, column in enumerate(given, 1)}

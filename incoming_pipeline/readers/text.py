@@ -86,8 +86,9 @@ class Text:
     def _take(self, data: bytes) -> Block:
         if b"\r" in data and _LONE_CR.search(data):
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        # The added line keeps Polars from taking the first bytes for a compressed stream.
-        lines = pl.read_lines(b"\n" + data, name=TEXT)[TEXT][1:]
+        # Polars takes data that starts with x^ for a zlib stream, so a line goes before it.
+        guard = b"\n" if data.startswith(b"x") else b""
+        lines = pl.read_lines(guard + data, name=TEXT)[TEXT][len(guard) :]
         if len(data) > limits.RECORD_BYTES:
             for index in (lines.str.len_bytes() > limits.RECORD_BYTES).arg_true():
                 raise limits.record_too_long(f"line {self.line + index}")
@@ -100,10 +101,11 @@ class Text:
         whole = b""
         while not whole and (chunk := self._next_chunk()) is not None:
             # A final CR waits, as its LF may start the next chunk.
-            data = self._partial + chunk
-            cut = data.rfind(b"\n") + 1
-            cut = max(cut, data.rfind(b"\r", cut, -1) + 1)
-            whole, self._partial = data[:cut], data[cut:]
+            cut = chunk.rfind(b"\n") + 1
+            cut = max(cut, chunk.rfind(b"\r", cut, -1) + 1)
+            if cut or (chunk and self._partial.endswith(b"\r")):
+                whole, self._partial = b"".join([self._partial, memoryview(chunk)[:cut]]), b""
+            self._partial += chunk[cut:]
             if not whole and len(self._partial) > limits.RECORD_BYTES + 1:
                 raise limits.record_too_long(self._here())
         if not whole:

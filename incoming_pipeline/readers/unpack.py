@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from isal import igzip, isal_zlib
 
@@ -19,7 +19,7 @@ from incoming_pipeline.readers.request import listed, shown
 CHUNK_BYTES = 8 << 20
 
 _SUSPECT_GROWTH = 100
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     NotImplementedError,
     UnicodeDecodeError,
@@ -45,7 +45,7 @@ def size_of(file: BinaryIO) -> int:
 
 @contextmanager
 def damage_is_a_fault(what: str, *more: type[Exception]) -> Iterator[None]:
-    signs: tuple[type[Exception], ...] = (OSError, *_DAMAGE, *more)
+    signs = (OSError, *_DAMAGE, *more)
     try:
         yield
     except signs as error:
@@ -69,7 +69,7 @@ def _gunzip(file: BinaryIO) -> Iterator[bytes]:
     if not size_of(file):
         raise FileFault("the .gz file is cut short: it has no bytes. Ask for it again")
     unpacked, measured = 0, False
-    with damage_is_a_fault(".gz file"), igzip.IGzipFile(fileobj=file, mode="rb") as stream:
+    with damage_is_a_fault(".gz file"), _open_gzip(file) as stream:
         while chunk := stream.read(CHUNK_BYTES):
             unpacked += len(chunk)
             if not measured and unpacked > _SUSPECT_GROWTH * file.tell():
@@ -78,11 +78,16 @@ def _gunzip(file: BinaryIO) -> Iterator[bytes]:
             yield chunk
 
 
+def _open_gzip(file: BinaryIO) -> IO[bytes]:
+    stream: IO[bytes] = igzip.open(file)  # type: ignore[no-untyped-call]
+    return stream
+
+
 def _measure(file: BinaryIO) -> None:
     """Checks the growth ahead of the reader, which would take minutes to parse its way there."""
     place, unpacked = file.tell(), 0
     file.seek(0)
-    with igzip.IGzipFile(fileobj=file, mode="rb") as stream:
+    with _open_gzip(file) as stream:
         while chunk := stream.read(1 << 20):
             unpacked += len(chunk)
             limits.check_growth(size_of(file), unpacked)

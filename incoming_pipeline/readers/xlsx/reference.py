@@ -70,8 +70,8 @@ def _elements(part: Part, tag: str) -> Iterator[Element]:
         parents.pop()
         if current is not None and len(current) > _SHEET_COLUMNS:
             raise limits.too_many_columns(f"line {current.get('r', '?')}")
-        if element is current:
-            yield element
+        if current is not None and element is current:
+            yield current
             current = None
         if current is None and parents:
             part.mark()

@@ -5,7 +5,8 @@ LibreOffice and openpyxl write. Within it, a pattern and an XML parser cannot di
 """
 
 import re
-from collections.abc import Iterator
+import string
+from collections.abc import Callable, Iterator
 
 import polars as pl
 from openpyxl.utils import column_index_from_string
@@ -15,16 +16,17 @@ from incoming_pipeline.readers.xlsx.part import STORED_CELLS, Part
 
 CHUNK_BYTES = 8 << 20
 
-_TEXT = r"(?:[^<&\r\x00-\x08\x0b\x0c\x0e-\x1f]|&(?:amp|lt|gt|quot|apos|#10|#13|#9);)*"
+_TEXT = r"(?:[^<>&\r\x00-\x08\x0b\x0c\x0e-\x1f]|&(?:amp|lt|gt|quot|apos|#10|#13|#9);)*"
 _ATTRIBUTES = r'(?: [A-Za-z0-9:]+="[^"<>]*")*'
-_T = r'<t(?: xml:space="preserve")?>'
+_STRING = f'<t(?: xml:space="preserve")?>{_TEXT}</t>'
 _ROWS = f"(?:</row>|<row{_ATTRIBUTES} ?/?>)*"
+_CELL_START = b'<c r="'
 _CELL = (
-    r'^r="(?P<column>[A-Z]{1,3})(?P<row>[0-9]{1,7})"'
-    r'(?: s="(?P<style>[0-9]{1,9})")?(?: t="(?P<kind>[a-zA-Z]+)")?'
-    rf"(?: ?/>|>(?P<formula><f{_ATTRIBUTES}(?: ?/>|>[^<]*</f>))?"
-    rf"(?:<v>(?P<value>{_TEXT})</v>|(?P<empty><v ?/>)|<is>{_T}(?P<inline>{_TEXT})</t></is>)?</c>)"
-    rf"{_ROWS}$"
+    '^[A-Z]{1,3}[0-9]{1,7}"(?: s="[0-9]{1,9}")?(?:'
+    f' t="inlineStr"(?: ?/>|>(?:<is>{_STRING}</is>)?</c>)|'
+    f'(?: t="(?:[nsbde]|str)")?(?: ?/>|>(?:<f{_ATTRIBUTES}(?: ?/>|>[^<>]*</f>))?'
+    f"(?:<v>{_TEXT}</v>|<v ?/>)?</c>)"
+    f"){_ROWS}$"
 )
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'"}
 _ENTITIES |= {"&#10;": "\n", "&#13;": "\r", "&#9;": "\t"}
@@ -32,7 +34,7 @@ _PROLOGUE = (
     r'\ufeff?(?:<\?xml version="1.0"(?: encoding="(?i:utf-8)")?(?: standalone="\w+")? ?\?>)?\s*'
     rf'<\w+(?=[^>]* xmlns="{re.escape(SHEET_MAIN_NS)}")'
 )
-_CELL_BYTES = 1 << 20
+_LONGEST_ROW = 4 << 20
 
 
 class Unproven(Exception):
@@ -41,21 +43,19 @@ class Unproven(Exception):
 
 def cells(part: Part) -> Iterator[pl.DataFrame]:
     for xml in _body(part, rb"<sheetData>", b"</row>", b"</sheetData>"):
-        pieces = _pieces(xml, "<c ")
-        found = pieces[1:].str.extract_groups(_CELL).struct.unnest()
-        if found["row"].has_nulls() or not re.fullmatch(_ROWS, pieces[0]):
+        before, pieces = _pieces(xml, _CELL_START)
+        if not re.fullmatch(_ROWS, before) or not pieces.str.contains(_CELL).all():
             raise Unproven
-        yield _stored(found)
+        yield _stored(pieces, has_formulas=b"<f" in xml)
 
 
 def strings(part: Part) -> pl.Series:
     found = [pl.Series(dtype=pl.String)]
-    for xml in _body(part, rb"<sst [^>/]*(?:/[^>/]+)*>", b"</si>", b"</sst>"):
-        pieces = _pieces(xml, "<si>")
-        texts = pieces[1:].str.extract(f"^{_T}({_TEXT})</t></si>$")
-        if texts.has_nulls() or pieces[0]:
+    for xml in _body(part, rb"<sst [^>]*[^/>]>", b"</si>", b"</sst>"):
+        before, pieces = _pieces(xml, b"<si>")
+        if before or not pieces.str.contains(f"^{_STRING}</si>$").all():
             raise Unproven
-        found.append(texts.str.replace_many(_ENTITIES))
+        found.append(_content(pieces).fill_null(""))
     return pl.concat(found, rechunk=True)
 
 
@@ -72,7 +72,7 @@ def _body(part: Part, opening: bytes, separator: bytes, closing: bytes) -> Itera
         if found:
             part.mark(len(data))
             yield whole + found
-        if len(data) > 4 * _CELL_BYTES or not (more := part.read(CHUNK_BYTES)):
+        if len(data) > _LONGEST_ROW or not (more := part.read(CHUNK_BYTES)):
             raise Unproven
         data += more
     yield data[:end]
@@ -81,27 +81,51 @@ def _body(part: Part, opening: bytes, separator: bytes, closing: bytes) -> Itera
         part.mark()
 
 
-def _pieces(xml: bytes, tag: str) -> pl.Series:
-    if b"xmlns" in xml:
+def _pieces(xml: bytes, tag: bytes) -> tuple[str, pl.Series]:
+    """What stands before the first tag, and after each."""
+    if b"xmlns" in xml or b"\r" in xml:
         raise Unproven
-    return pl.Series([xml.decode()]).str.split(tag).explode()
+    lines = b"\n" + xml.replace(b"\n", b"&#10;").replace(tag, b"\n") + b"\n"
+    pieces = pl.read_lines(lines).to_series()
+    return pieces[1], pieces[2:]
 
 
-def _stored(found: pl.DataFrame) -> pl.DataFrame:
-    kind, stored = pl.col("kind").fill_null("n"), pl.col("value")
-    value = pl.when(kind == "inlineStr").then("inline").otherwise(stored)
-    is_empty_text = (kind == "str") & (stored.is_not_null() | pl.col("empty").is_not_null())
-    lacks_value = (kind == "e") | (pl.col("formula").is_not_null() & ~is_empty_text)
-    letters = found["column"].unique()
-    numbers = [column_index_from_string(letter) for letter in letters]
-    return (
-        found.filter((value != "").fill_null(False) | lacks_value)
-        .select(
-            pl.col("row").cast(pl.Int64),
-            pl.col("column").replace_strict(letters, numbers, return_dtype=pl.Int64),
-            kind,
-            pl.col("style").cast(pl.Int64).fill_null(0),
-            value=pl.when(value != "").then(value.str.replace_many(_ENTITIES)),
-        )
-        .cast(STORED_CELLS)
+def _content(pieces: pl.Series) -> pl.Series:
+    """The text in each piece's <v> or <t>, or null."""
+    found = pieces.str.extract(">[^<>]+</[vt]>", 0)
+    texts = found.str.strip_prefix(">").str.strip_suffix("</v>").str.strip_suffix("</t>")
+    has_entities = texts.str.contains("&", literal=True).any()
+    return texts.str.replace_many(_ENTITIES) if has_entities else texts
+
+
+def _stored(pieces: pl.Series, *, has_formulas: bool) -> pl.DataFrame:
+    place, rest = pieces.str.splitn('"', 2).struct.unnest()
+    tags = rest.str.splitn(">", 2).struct[0]
+    letters = place.str.strip_chars_end(string.digits)
+    found = pl.DataFrame(
+        {
+            "row": place.str.strip_chars_start(string.ascii_uppercase).cast(pl.Int64),
+            "column": _by_value(letters, column_index_from_string, pl.Int64()),
+            "kind": _by_value(tags, lambda tag: _attribute(tag, "t", "n"), pl.String()),
+            "style": _by_value(tags, lambda tag: int(_attribute(tag, "s", "0")), pl.Int64()),
+            "value": _content(pieces),
+        },
+        STORED_CELLS,
     )
+    is_kept = found["value"].is_not_null() | (found["kind"] == "e")
+    if has_formulas:
+        gives_empty_text = (found["kind"] == "str") & pieces.str.contains("<v", literal=True)
+        is_kept |= pieces.str.contains("<f", literal=True) & ~gives_empty_text
+    return found.filter(is_kept)
+
+
+def _by_value(values: pl.Series, convert: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
+    """Converts each of a column's few distinct values once."""
+    distinct = values.unique()
+    converted = pl.Series([convert(value) for value in distinct], dtype=dtype)
+    return converted.gather(values.cast(pl.Enum(distinct)).to_physical())
+
+
+def _attribute(tag: str, name: str, default: str) -> str:
+    match = re.search(f' {name}="([^"]*)"', tag)
+    return match[1] if match else default

@@ -110,9 +110,9 @@ class _Table:
         self._request = request
         self._tally = Tally(request.format)
         self._last_row = header_row
-        self._numbers = [place + 1 for place in header.places]
+        self._numbers = {name: place + 1 for name, place in header.places.items()}
         named = [place + 1 for place, name in enumerate(header.names) if name.strip()]
-        self._known = [*self._numbers, *named]
+        self._known = [*self._numbers.values(), *named]
         self._notes = request.undeclared(header.undeclared)
 
     def batch(self, cells: pl.DataFrame) -> TextBatch:
@@ -143,8 +143,9 @@ class _Table:
         return cells.filter(~_ROW.is_in(out.implode()))
 
     def _rejects(self, cells: pl.DataFrame) -> pl.DataFrame:
-        names = [column.name for column in self._request.columns]
-        declared = pl.DataFrame({"column": self._numbers, "column_name": names})
+        declared = pl.DataFrame(
+            list(self._numbers.items()), ["column_name", "column"], orient="row"
+        )
         faulty = cells.drop_nulls("fault").join(declared, on="column", maintain_order="left")
         return faulty.select(
             line="row",
@@ -160,13 +161,13 @@ class _Table:
         lines = rows.to_frame("row")
         by_column = cells.partition_by("column", as_dict=True)
         values, typed = {}, {}
-        for column, number in zip(self._request.columns, self._numbers, strict=True):
+        texts = {column.name for column in self._request.columns if column.type.kind == "text"}
+        for name, number in self._numbers.items():
             own = by_column.get((number,), cells.clear())
             if not own["row"].equals(rows):
                 own = lines.join(own, on="row", how="left", maintain_order="left")
-            is_text = column.type.kind == "text"
-            values[column.name] = own["code"].fill_null(own["text"]) if is_text else own["text"]
-            typed[column.name] = own["typed"].fill_null(False)
+            values[name] = own["code"].fill_null(own["text"]) if name in texts else own["text"]
+            typed[name] = own["typed"].fill_null(False)
         return pl.DataFrame(values | {LINE: rows}), pl.DataFrame(typed)
 
     def _note_unnamed(self, cells: pl.DataFrame) -> tuple[str, ...]:

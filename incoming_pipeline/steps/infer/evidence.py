@@ -1,0 +1,104 @@
+"""Which types a column's values allow, narrowed batch by batch by the casts that a load uses."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import polars as pl
+
+from incoming_pipeline.model.types import ColumnType, Kind
+from incoming_pipeline.validation.cast import cast
+from incoming_pipeline.validation.numerals import MAYBE_THOUSANDS, plain
+from incoming_pipeline.validation.spelling import Spelling
+
+TIME_KINDS: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
+"""Each reads all that the one before it does."""
+
+_NULL_WORDS = ["na", "n/a", "#n/a", "null", "none", "nan", r"\n", "-", "?"]
+_SHAPES = {
+    "boolean": "(?i)^(?:true|false|yes|no)$",
+    "digits": "^[0-9]+$",
+    "maybe thousands": rf"{MAYBE_THOUSANDS}|^-?[0-9]{{1,3}}$",
+    "two-digit year": r"^[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{2}(?:$| )",
+    "offset": r"(?i)(?:Z|UTC|GMT|:[0-9.,]+ ?[-+][0-9:]+)$",
+    "long enough for a date": "[0-9]{4}[^0-9]|[0-9]{8}|[^0-9][0-9]{4}",
+}
+# 007, +4420 and 12E3 are numbers too, but not the same ones when they are written out again.
+_CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]+$"
+_TEXT = pl.col("text")
+
+
+@dataclass
+class Digits:
+    """The most that a column's numbers have."""
+
+    whole: int = 0
+    scale: int = 0
+    has_exponent: bool = False
+    fits_integer: bool = True
+    fits_float: bool = True
+
+    def widen(self, numbers: pl.Series) -> None:
+        whole, fraction = numbers.str.strip_prefix("-").str.splitn(".", 2).struct.unnest()
+        self.whole = max(self.whole, _longest(whole))
+        self.scale = max(self.scale, _longest(fraction))
+        exponent = numbers.str.contains("[eE]")
+        self.has_exponent |= exponent.any()
+        self.fits_integer &= not numbers.cast(pl.Int64, strict=False).has_nulls()
+        doubtful = numbers.filter(exponent | (numbers.str.len_bytes() > 15))
+        self.fits_float = self.fits_float and _reads(doubtful, "float", Spelling())
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self.has_values = False
+        self.is_code = False
+        self.null_words: set[str] = set()
+        self.shapes = set(_SHAPES)
+        """Those that every value has."""
+        self.numbers: dict[str | None, Digits] = {mark: Digits() for mark in (None, ".", ",")}
+        """By `decimal_mark`, for those under which every value is a number."""
+        self.times = list(product(TIME_KINDS, (None, "dmy", "mdy")))
+        """The types and `date_order`s under which every value is a time."""
+
+    def see(self, texts: pl.Series, typed: pl.Series | None) -> None:
+        values = pl.DataFrame({"text": texts.str.strip_chars()})
+        values = values.with_columns(typed=False if typed is None else typed)
+        values = values.filter(_TEXT != "").unique()
+        is_null_word = _TEXT.str.to_lowercase().is_in(_NULL_WORDS)
+        self.null_words.update(values.filter(is_null_word)["text"])
+        values = values.filter(~is_null_word)
+        if values.is_empty():
+            return
+        self.has_values = True
+        text = values["text"]
+        self.shapes = {name for name in self.shapes if text.str.contains(_SHAPES[name]).all()}
+        self._see_numbers(values)
+        self._see_times(text)
+
+    def _see_numbers(self, values: pl.DataFrame) -> None:
+        if self.numbers:
+            self.is_code |= values["text"].str.contains(_CODE).any()
+        for mark in list(self.numbers):
+            number = pl.when("typed").then(plain(None, None)).otherwise(plain(mark, None))
+            numbers = values.select(number).to_series()
+            if numbers.has_nulls():
+                del self.numbers[mark]
+            else:
+                self.numbers[mark].widen(numbers)
+
+    def _see_times(self, text: pl.Series) -> None:
+        passed: list[tuple[Kind, str | None]] = []
+        for kind, order in self.times if "long enough for a date" in self.shapes else ():
+            implied = any(other in (None, order) for _, other in passed)
+            spelling = Spelling(date_order=order)
+            if implied or (_reads(text.head(20), kind, spelling) and _reads(text, kind, spelling)):
+                passed.append((kind, order))
+        self.times = passed
+
+
+def _reads(text: pl.Series, kind: Kind, spelling: Spelling) -> bool:
+    return text.is_empty() or not cast(text, ColumnType(kind), spelling).flaws
+
+
+def _longest(texts: pl.Series) -> int:
+    return int(texts.str.len_bytes().fill_null(0).top_k(1)[0])
