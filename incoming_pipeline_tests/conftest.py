@@ -38,6 +38,8 @@ def database_url(request, tmp_path):
         return f"{request.param}:///{tmp_path}/warehouse.{request.param}"
     server = request.getfixturevalue(f"{request.param}_server")
     server.start()  # An earlier test may have left it stopped.
+    if request.param == "mariadb":
+        server.drop_schemas()
     return server.new_database()
 
 

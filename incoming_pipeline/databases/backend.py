@@ -34,6 +34,7 @@ class Relation:
 class Backend(Session):
     default_schema: str
     longest_name: int | None = None
+    key_characters: ClassVar[int] = 450
     temporary_schema: ClassVar[str] = ""
     add_column: ClassVar[str] = "ADD COLUMN"
 
@@ -93,8 +94,8 @@ class Backend(Session):
     def schemas(self) -> list[str]: ...
 
     @abstractmethod
-    def new_column(self, name: str, type: ColumnType, indexed_with: int = 0) -> TableColumn:
-        """The column that would be created, in an index of so many columns (0 for none)."""
+    def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
+        """The column that would be created. Indexed text has a `width`, for those that need one."""
 
     # DDL
 

@@ -51,6 +51,8 @@ class Database:
         backend = self._backend
         if backend.in_transaction:
             raise RuntimeError("DDL commits on some databases: create tables before a transaction")
+        if existing := self.describe(table):
+            return existing
         with backend.changing_schema():
             planned = self.plan(table, columns, key)
             if not planned.exists:
@@ -134,7 +136,8 @@ class Database:
         declared = [(column.name, column.type) for column in columns]
         for name, type in (*declared, (FILE_ID, INTEGER), (LINE, INTEGER)):
             self._backend.check_name(name)
-            column = self._backend.new_column(name, type, len(key) if name in key else 0)
+            width = self._backend.key_characters // len(key) if name in key else None
+            column = self._backend.new_column(name, type, width)
             made.append(replace(column, nullable=name not in key))
         return tuple(made)
 
@@ -160,13 +163,13 @@ class Database:
             return None
         target = self._existing(table.name, self._backend.find_for_writing(table.name))
         now = {column.name: column for column in target.columns}
-        columns = tuple(_column(table, name) for name in first.columns)
-        for column in columns:
-            if now.get(column.name) != column:
+        for name in first.columns:
+            if name not in now or _limits(now[name]) != _limits(_column(table, name)):
                 raise DatabaseFault(
-                    f"table {table.name}, column {column.name}: it was changed or dropped after "
+                    f"table {table.name}, column {name}: it was changed or dropped after "
                     "the file was checked against it. Read the file again"
                 )
+        columns = tuple(now[name] for name in first.columns)
         rest = (_like(first.columns, frame) for frame in frames)
         return replace(target, columns=columns), chain([first], rest)
 
@@ -175,6 +178,11 @@ def _column(table: Table, name: str) -> TableColumn:
     if not (column := table.column(name)):
         raise ConfigError(f"table {table.name} has no column {name} to load. Correct `columns`")
     return column
+
+
+def _limits(column: TableColumn) -> TableColumn:
+    """Only what decides whether a value would be altered on its way in."""
+    return replace(column, native="", nullable=True, has_default=False)
 
 
 def _fit(table: Table, frame: "pl.DataFrame", file_id: int) -> "pl.DataFrame":

@@ -49,7 +49,6 @@ class DuckDB(Backend):
     syntax = Syntax(POSTGRES_QUOTING, nested_comments=True, ends_statement=lambda text: True)
     driver_errors = (duckdb.Error,)
     default_schema = "main"
-    temporary_schema = "temp"
     connection: duckdb.DuckDBPyConnection
 
     def _connect(self, file: Path | None) -> None:
@@ -171,7 +170,7 @@ class DuckDB(Backend):
         sql = f"SELECT schema_name FROM duckdb_schemas() WHERE database_name = {PARAM}"
         return [name for (name,) in self.query(sql, [self._catalog])]
 
-    def new_column(self, name: str, type: ColumnType, indexed_with: int = 0) -> TableColumn:
+    def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         return _typed(name, NATIVE.get(type.kind, str(type).upper()))
 
     def create_schema(self, schema: str) -> None:

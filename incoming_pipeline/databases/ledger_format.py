@@ -45,6 +45,14 @@ _FILE_INDEXES = (
     ("feed", "status", "file_number", "id"),
     ("feed", "status", "loaded_at", "id"),
 )
+_WIDTHS = {
+    "feed": 200,
+    "file_name": 500,
+    "partition_key": 500,
+    "sha256": 64,
+    "status": 20,
+    "rule_status": 20,
+}
 _REJECT_COLUMNS = {
     "file_id": "integer",
     "ordinal": "integer",
@@ -61,10 +69,9 @@ def _create_tables(backend: Backend, schema: str) -> None:
     def create(
         name: str, types: dict[str, str], key: Sequence[str], indexes: Sequence[Sequence[str]] = ()
     ) -> None:
-        indexed = {column for index in indexes for column in index}
         columns = tuple(
             replace(
-                backend.new_column(column, ColumnType.parse(type), int(column in indexed)),
+                backend.new_column(column, ColumnType.parse(type), _WIDTHS.get(column)),
                 nullable=column not in key,
             )
             for column, type in types.items()

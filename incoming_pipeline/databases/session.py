@@ -116,6 +116,8 @@ class Session(ABC):
 
     @contextmanager
     def lend(self) -> Iterator[None]:
+        if not self.in_transaction:
+            raise RuntimeError("there is no transaction to lend")
         with self.statement():
             self._mark()
         try:

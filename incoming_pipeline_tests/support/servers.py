@@ -5,6 +5,7 @@ with PostgresServer() as server:
 """
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -176,6 +177,13 @@ class MariaDBServer(Server):
     create_database = "CREATE DATABASE {} CHARACTER SET utf8mb4"
     stop_signal = signal.SIGTERM
     without_fsync = ("--innodb-flush-log-at-trx-commit=2", "--debug-no-sync")
+
+    def drop_schemas(self):
+        """A schema is a database of the whole server, so one test's `sales` would meet the next."""
+        url = self.url(self.first_database)
+        for (name,) in query(url, "SHOW DATABASES"):
+            if not re.fullmatch(r"mysql|sys|(information|performance)_schema|test_\d+", name):
+                query(url, "DROP DATABASE `{}`".format(name.replace("`", "``")))
 
     def _install_command(self):
         return [self.program("mariadb-install-db"), *self._files(), "--skip-test-db"]

@@ -1,0 +1,277 @@
+"""PostgreSQL, through psycopg 3 and COPY."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.copy import QueuedLibpqWriter
+
+from incoming_pipeline.databases.alchemy import CONNECT_SECONDS, Alchemy
+from incoming_pipeline.databases.backend import Relation
+from incoming_pipeline.databases.limits import decimal_column, integer_column
+from incoming_pipeline.databases.session import Row
+from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
+from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault
+from incoming_pipeline.model.table import TableColumn
+from incoming_pipeline.model.types import MAX_PRECISION, TEXT, ColumnType, Kind
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SCHEMA_LOCK = int.from_bytes(b"incoming")
+ROWS_PER_WRITE = 20_000
+RESTORED = ("role", "search_path", "TimeZone", "DateStyle", "client_encoding")
+
+NATIVE: dict[Kind, str] = {
+    "text": "text",
+    "integer": "bigint",
+    "float": "double precision",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp": "timestamp without time zone",
+    "timestamptz": "timestamp with time zone",
+}
+BITS = {"smallint": 16, "integer": 32, "bigint": 64}
+BINARY = {*NATIVE.values(), *BITS, "real", "numeric", "character varying", "character"}
+"""Types whose binary form we write. The server would take another type's bits without a word."""
+FREE_SCALE = 18
+"""The decimal places that are assumed of a `numeric` with no declared digits."""
+
+COLUMNS = f"""
+SELECT nspname, relname, attname, format_type(atttypid, atttypmod), attnotnull,
+    atthasdef OR attidentity <> '', attgenerated <> '' OR attidentity = 'a',
+    (SELECT oid FROM pg_catalog.pg_type WHERE oid = atttypid AND typtype = 'd')
+FROM pg_catalog.pg_class c
+JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+JOIN pg_catalog.pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+WHERE relkind IN ('r', 'p', 'v') AND lower(relname) = lower({PARAM}::name) AND {{}}
+ORDER BY c.oid, attnum
+"""
+
+
+def _ends_statement(text: str) -> bool:
+    """The body of a BEGIN ATOMIC function has semicolons of its own."""
+    return not re.search(r"\bBEGIN\s+ATOMIC\b(?!.*;\s*END\s*;$)", text, re.I | re.S)
+
+
+class PostgreSQL(Alchemy):
+    syntax = Syntax(POSTGRES_QUOTING, nested_comments=True, ends_statement=_ends_statement)
+    temporary_schema = "pg_temp"
+
+    def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
+        defaults = {
+            "connect_timeout": str(CONNECT_SECONDS),
+            "keepalives_idle": "60",
+            "fallback_application_name": "incoming",
+        }
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
+            poolclass=sa.NullPool,
+            isolation_level="READ COMMITTED",
+            use_native_hstore=False,
+            # Prepared statements do not pass through every connection pooler.
+            connect_args={"client_encoding": "utf8", "prepare_threshold": None},
+        )
+
+    def _dial(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """libpq has a timeout of its own, for each of a URL's hosts."""
+        return self.dialect.connect(*args, **kwargs)
+
+    def _set_up(self, driver_connection: Any) -> None:
+        driver_connection.execute("SET TimeZone = 'UTC'; SET DateStyle = 'ISO'")
+        settings = ", ".join(f"current_setting('{name}')" for name in RESTORED)
+        self._search_path, *self._settings = driver_connection.execute(
+            f"SELECT current_schemas(false)::text[], {settings}"
+        ).fetchone()
+        driver_connection.commit()
+
+    def _restore_settings(self) -> None:
+        calls = ", ".join(f"pg_catalog.set_config('{name}', {PARAM}, false)" for name in RESTORED)
+        self._query(f"SELECT {calls}", self._settings)
+
+    @property
+    def _psycopg(self) -> Any:
+        return self.connection.connection.driver_connection
+
+    def _run_users(self, sql: str, params: Sequence[object]) -> list[Row]:
+        # Bound by the client, a value can stand wherever a literal can, and a null needs no type.
+        with closing(psycopg.ClientCursor(self._psycopg)) as cursor:
+            rows = self._execute(cursor, sql, params)
+        if self._psycopg.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            raise CommittedMidway(self.ended_midway)
+        return rows
+
+    def _fault(self, error: Exception) -> DatabaseFault:
+        if isinstance(getattr(error, "orig", error), psycopg.errors.InvalidTransactionTermination):
+            return CommittedMidway(
+                "your procedure tried to commit or roll back the load's transaction, which the "
+                f"server refused. Remove the COMMIT or ROLLBACK ({super()._fault(error)})"
+            )
+        return super()._fault(error)
+
+    # The catalog
+
+    def name_length(self, name: str) -> int:
+        return len(name.encode())
+
+    def tables_like(self, schema: str | None, name: str) -> list[Relation]:
+        if schema:
+            rows = self.query(
+                COLUMNS.format(f"lower(nspname) = lower({PARAM}::name)"), [name, schema]
+            )
+        else:
+            # The whole path, since a new schema named after the user would hide the ledger.
+            path = self._search_path
+            rows = self.query(COLUMNS.format(f"nspname = ANY({PARAM})"), [name, path])
+            first = min((row[0] for row in rows), key=path.index, default=None)
+            rows = [row for row in rows if row[0] == first]
+        return [
+            Relation(*place, tuple(self._described(*row[2:]) for row in columns))
+            for place, columns in groupby(rows, lambda row: (row[0], row[1]))
+        ]
+
+    def _described(
+        self, name: str, native: str, not_null: bool, default: bool, generated: bool, domain: Any
+    ) -> TableColumn:
+        base = native
+        while domain:
+            [(base, required, has_default, domain)] = self.query(
+                "SELECT format_type(d.typbasetype, d.typtypmod), d.typnotnull, "
+                "d.typdefault IS NOT NULL, CASE b.typtype WHEN 'd' THEN b.oid END "
+                f"FROM pg_type d JOIN pg_type b ON b.oid = d.typbasetype WHERE d.oid = {domain:d}"
+            )
+            not_null, default = not_null or required, default or has_default
+        return replace(
+            _typed(name, base),
+            native=native,
+            nullable=not not_null,
+            has_default=default,
+            generated=generated,
+        )
+
+    def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
+        return _typed(name, NATIVE.get(type.kind, f"numeric({type.precision},{type.scale})"))
+
+    @contextmanager
+    def changing_schema(self) -> Iterator[None]:
+        with self.transaction():
+            self.query(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
+            yield
+
+    # Rows
+
+    def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
+        binary = all(_plain_name(column.native) in BINARY for column in table.columns)
+        binary = binary and all(column.native != "numeric" for column in table.columns)
+        parts = (part for frame in frames for part in frame.iter_slices(ROWS_PER_WRITE))
+        sql = (
+            f"COPY {self.qualified(table)} ({self.quote_all(table.names)}) "
+            f"FROM STDIN (FORMAT {'binary' if binary else 'csv'})"
+        )
+        with self.statement():
+            cursor = self._psycopg.cursor()
+            # The writer's thread keeps the server busy while the next rows are being made.
+            stream = cursor.copy(sql, writer=QueuedLibpqWriter(cursor))
+            copy = stream.__enter__()
+        try:
+            for data in (_binary if binary else _csv)(table, parts):
+                with self.statement():
+                    copy.write(memoryview(data))
+        except BaseException as error:
+            with suppress(psycopg.Error):
+                stream.__exit__(type(error), error, error.__traceback__)
+            raise
+        with self.statement():
+            stream.__exit__(None, None, None)
+            if table.schema == self.temporary_schema:
+                self._query(f"ANALYZE {self.qualified(table)}")
+
+    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
+        return self.change(f"{self.insert_sql(table)} ON CONFLICT DO NOTHING", values) > 0
+
+    def exact_text(self, expression: str) -> str:
+        return f'CAST({expression} AS text) COLLATE "C"'
+
+
+def _binary(table: Relation, frames: Iterable["pl.DataFrame"]) -> Iterator[bytes]:
+    import polars as pl
+    from pgpq import ArrowToPostgresBinaryEncoder
+
+    narrow = {"smallint": pl.Int16, "integer": pl.Int32, "real": pl.Float32}
+    encoder = None
+    for frame in frames:
+        sized = [
+            series.cast(narrow[column.native], strict=False) if column.native in narrow else series
+            for series, column in zip(frame.iter_columns(), table.columns, strict=True)
+        ]
+        for series, column in zip(sized, table.columns, strict=True):
+            if series.null_count() != frame.get_column(column.name).null_count():
+                raise _too_narrow(table, column)
+        rows = pl.DataFrame(sized).to_arrow(compat_level=pl.CompatLevel.newest())
+        if encoder is None:
+            encoder = ArrowToPostgresBinaryEncoder(rows.schema)
+            yield encoder.write_header()
+        yield from map(encoder.write_batch, rows.to_batches())
+    if encoder:
+        yield encoder.finish()
+
+
+def _csv(table: Relation, frames: Iterable["pl.DataFrame"]) -> Iterator[bytes]:
+    import polars as pl
+
+    def written(series: pl.Series, column: TableColumn) -> pl.Series:
+        if column.type == ColumnType("decimal", MAX_PRECISION, FREE_SCALE):
+            return series.cast(pl.String).str.strip_chars_end("0").str.strip_chars_end(".")
+        # These have no type of ours to carry their digits, and the server would round to them.
+        rounding = re.match(r"money|(?:time|interval.*)\((\d)\)", column.native)
+        if rounding and series.str.contains(rf"\.\d{{{rounding[1] or 2}}}0*[1-9]").any():
+            raise _too_narrow(table, column)
+        return series
+
+    for frame in frames:
+        text = io.BytesIO()
+        pl.DataFrame(list(map(written, frame.iter_columns(), table.columns))).write_csv(
+            text,
+            include_header=False,
+            quote_style="non_numeric",
+        )
+        yield text.getvalue()
+
+
+def _too_narrow(table: Relation, column: TableColumn) -> DatabaseFault:
+    return DatabaseFault(
+        f"table {table.name}, column {column.name}: a value does not fit {column.native}. "
+        "Correct the file, or widen the column"
+    )
+
+
+def _plain_name(native: str) -> str:
+    return re.sub(r"\(.*?\)", "", native)
+
+
+def _typed(name: str, native: str) -> TableColumn:
+    plain = _plain_name(native)
+    sizes = [int(size) for size in re.findall(r"(?<=[(,])-?\d+", native)]
+    column = TableColumn(name, TEXT, native)
+    match plain, sizes:
+        case "smallint" | "integer" | "bigint", _:
+            return integer_column(name, native, BITS[plain])
+        case "numeric", _:
+            return decimal_column(name, native, *(sizes or (MAX_PRECISION, FREE_SCALE)))
+        case "real", _:
+            return replace(column, type=ColumnType("float"), single_precision=True)
+        case "character varying" | "character", [length]:
+            return replace(column, max_characters=length)
+        case "name" | '"char"', _:
+            return replace(column, max_bytes=63 if plain == "name" else 1)
+    for kind, spelling in NATIVE.items():
+        if plain == spelling:
+            return replace(column, type=ColumnType(kind), second_digits=sizes[0] if sizes else 6)
+    return column

@@ -1,0 +1,158 @@
+"""SQLite, which has no schemas, no decimals and no dates."""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from incoming_pipeline.databases.alchemy import Alchemy
+from incoming_pipeline.databases.backend import Relation
+from incoming_pipeline.databases.limits import decimal_column
+from incoming_pipeline.databases.session import Row
+from incoming_pipeline.databases.statements import PARAM, STANDARD_QUOTING, Syntax
+from incoming_pipeline.model.errors import CommittedMidway
+from incoming_pipeline.model.table import TableColumn
+from incoming_pipeline.model.types import INTEGER, TEXT, ColumnType, Kind
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SECONDS_FOR_OTHER_PROGRAMS = 600
+DIGITS_OF_A_REAL = 15
+NAMED_KINDS: dict[str, Kind] = {
+    "BOOL": "boolean",
+    "BOOLEAN": "boolean",
+    "DATE": "date",
+    "DATETIME": "timestamp",
+    "TIMESTAMP": "timestamp",
+    "TIMESTAMPTZ": "timestamptz",
+    "TIMESTAMP WITH TIME ZONE": "timestamptz",
+}
+
+
+class SQLite(Alchemy):
+    syntax = Syntax(
+        rf"{STANDARD_QUOTING}|`[^`]*`|\[[^\]]*\]", ends_statement=sqlite3.complete_statement
+    )
+    temporary_schema = "temp"
+
+    def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
+        engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(file) if file else None),
+            poolclass=sa.NullPool,
+            connect_args={
+                "timeout": SECONDS_FOR_OTHER_PROGRAMS,
+                "check_same_thread": False,
+                # The driver would begin transactions before some statements only.
+                "isolation_level": None,
+            },
+        )
+        sa.event.listen(engine, "before_cursor_execute", self._stay_in_transaction)
+        return engine
+
+    def _set_up(self, driver_connection: Any) -> None:
+        # A file opened read-only could not recover from a crash.
+        driver_connection.execute(f"PRAGMA query_only = {self.read_only:d}")
+
+    def _stay_in_transaction(self, *_: object) -> None:
+        """What a handler runs after its own commit must not commit by itself."""
+        if self.in_transaction and not self._is_open():
+            self._query("BEGIN")
+
+    def _is_open(self) -> bool:
+        return bool(self.connection.connection.in_transaction)
+
+    def _begin(self) -> None:
+        super()._begin()
+        # A reader that turns writer is refused at once, where a writer from the start can wait.
+        self._query("BEGIN" if self.read_only else "BEGIN IMMEDIATE")
+
+    def _run_users(self, sql: str, params: Sequence[object]) -> list[Row]:
+        rows = self._query(sql, params)
+        if not self._is_open():
+            raise CommittedMidway(self.ended_midway)
+        return rows
+
+    def _bind(self, values: Sequence[object]) -> object:
+        return [str(value) if isinstance(value, date | Decimal) else value for value in values]
+
+    def split(self, name: str) -> tuple[str | None, str]:
+        """`sales.online` is one table's name, dot and all."""
+        return None, name.removeprefix("main.")
+
+    def tables_like(self, schema: str | None, name: str) -> list[Relation]:
+        tables = self.query(
+            "SELECT name FROM main.sqlite_master "
+            f"WHERE type IN ('table', 'view') AND name = {PARAM} COLLATE NOCASE",
+            [name],
+        )
+        return [Relation("main", table, self._columns(table)) for (table,) in tables]
+
+    def _columns(self, table: str) -> tuple[TableColumn, ...]:
+        rows = self.query(f"PRAGMA main.table_xinfo({self.quote(table)})")
+        is_rowid = [native.upper() for _, _, native, _, _, key, _ in rows if key] == ["INTEGER"]
+        return tuple(
+            replace(
+                _typed(name, native),
+                nullable=not not_null,
+                has_default=default is not None or bool(hidden or (key and is_rowid)),
+                generated=bool(hidden),
+            )
+            for _, name, native, not_null, default, key, hidden in rows
+        )
+
+    def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
+        # With TEXT in the type's name, SQLite keeps a decimal's digits and makes no float of it.
+        natives = {
+            "integer": "BIGINT",
+            "float": "REAL",
+            "decimal": f"DECIMAL_TEXT({type.precision},{type.scale})",
+        }
+        return _typed(name, natives.get(type.kind, type.kind.upper()))
+
+    def indexable(self, table: Relation) -> str:
+        return self.quote(table.name)
+
+    def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
+        super().copy(table, map(_as_stored, frames))
+
+    def exact_text(self, expression: str) -> str:
+        return f"{expression} COLLATE BINARY"
+
+
+def _as_stored(frame: "pl.DataFrame") -> "pl.DataFrame":
+    """Dates and times as SQLite's functions read them, and as Python's `str` writes them."""
+    import polars as pl
+
+    def stored(series: pl.Series) -> pl.Series:
+        if isinstance(series.dtype, pl.Datetime):
+            zone = "+00:00" if series.dtype.time_zone else ""
+            text = series.dt.to_string(f"%Y-%m-%d %H:%M:%S%.6f{zone}")
+            return text.str.replace(".000000", "", literal=True)
+        return series.cast(pl.String) if series.dtype in (pl.Date, pl.Decimal) else series
+
+    return pl.DataFrame(list(map(stored, frame.iter_columns())))
+
+
+def _typed(name: str, native: str) -> TableColumn:
+    """By SQLite's rules of affinity, which look for words inside the declared type."""
+    word = native.upper().partition("(")[0].strip()
+    sizes = [int(size) for size in re.findall(r"\d+", native.partition("(")[2])]
+    if word in NAMED_KINDS:
+        return TableColumn(name, ColumnType(NAMED_KINDS[word]), native)
+    if word in ("DECIMAL_TEXT", "DECIMAL", "NUMERIC") and sizes:
+        precision, scale, *_ = *sizes, 0
+        if word == "DECIMAL_TEXT":
+            return decimal_column(name, native, precision, scale)
+        return decimal_column(name, native, precision, scale, DIGITS_OF_A_REAL if scale else 18)
+    if "INT" in word:
+        return TableColumn(name, INTEGER, native)
+    if re.search("REAL|FLOA|DOUB|^DECIMAL$|^NUMERIC$|^NUMBER$", word):
+        return TableColumn(name, ColumnType("float"), native, finite_only=True)
+    return TableColumn(name, TEXT, native, max_characters=sizes[0] if sizes else None)

@@ -1,0 +1,155 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta, timezone
+
+import polars as pl
+import pytest
+
+from incoming_pipeline.databases import ledger_format
+from incoming_pipeline.model.batch import REJECT_SCHEMA
+from incoming_pipeline.model.errors import AlreadyRecorded, ConfigError
+from incoming_pipeline_tests.databases.shorthand import columns, entry, opened, select
+from incoming_pipeline_tests.support.sql import query
+
+
+def rejects(*lines, value="x"):
+    rows = [(line, None, value, "is wrong", "", "wrong") for line in lines]
+    return pl.DataFrame(rows, REJECT_SCHEMA, orient="row")
+
+
+def ids(entries):
+    return [entry.id for entry in entries]
+
+
+def test_an_entry_comes_back_as_it_was_written(db):
+    written = entry(
+        2**40,
+        file_name="é'%s\\.csv",
+        partition_key="a~2",
+        sha256="f" * 64,
+        bytes=2**33,
+        rows_read=6,
+        rows_loaded=3,
+        rows_rejected=2,
+        rows_skipped=1,
+        file_date=date(2024, 2, 29),
+        file_time=datetime(2024, 2, 29, 1, 2, 3),
+        file_number=7,
+        modified_at=datetime(2024, 3, 1, 1, 0, 0, 5, timezone(timedelta(hours=2))),
+        loaded_at=datetime(2050, 1, 1, tzinfo=UTC),
+        archive_name="_a.gz",
+        run_id="r",
+        note="n" * 100_000,
+        rule_status="pending",
+        rule_note="",
+    )
+    assert db.ledger.record(written)
+    assert db.ledger.find(file_time=written.file_time, file_date=written.file_date) == [written]
+    assert db.ledger.get(2**40).modified_at.tzinfo is UTC
+    assert db.ledger.get(1) is None
+
+
+def test_names_are_compared_exactly(db):
+    for id, name in enumerate(["a.csv", "A.csv", "a.csv ", "á.csv", "\udcff.csv"], 1):
+        db.ledger.record(entry(id, file_name=name))
+    assert ids(db.ledger.find(file_name="a.csv")) == [1]
+    assert ids(db.ledger.find(file_name="\udcff.csv")) == [5]
+
+
+def test_find_filters_orders_and_puts_nulls_last(db):
+    for id, number in enumerate([5, None, 9, 5, None], 1):
+        db.ledger.record(entry(id, file_number=number))
+    find = db.ledger.find
+    assert ids(find(order_by="file_number")) == [3, 4, 1, 5, 2]
+    assert ids(find(order_by="file_number", newest_first=False, limit=4)) == [1, 4, 3, 2]
+    assert ids(find(file_number=None, limit=1)) == [5]
+    assert ids(find(file_number=(9, None), feed="f")) == [5, 3, 2]
+    assert find(id=()) == find(limit=0) == []
+
+
+def test_only_a_failed_row_gives_way_to_a_new_attempt(db):
+    db.ledger.record(entry(1, "failed", note="bad"))
+    db.ledger.put_rejects(1, [rejects(2)])
+    db.ledger.begin(entry(1))
+    assert (db.ledger.get(1), list(db.ledger.rejects(1))) == (entry(1, "loading"), [])
+    for status in ("loading", "loaded", "duplicate", "skipped", "undone"):
+        db.ledger.update(1, status=status)
+        with pytest.raises(AlreadyRecorded), db.transaction():
+            db.ledger.begin(entry(1))
+
+
+def test_a_final_status_is_never_overwritten(db):
+    with db.transaction():
+        assert db.ledger.record(entry(1, "failed"))
+        assert db.ledger.record(entry(1, "failed"))
+        assert db.ledger.record(entry(1))
+        assert not db.ledger.record(entry(1, "failed"))
+    assert db.ledger.get(1) == entry(1)
+
+
+def test_update_heeds_its_condition(db):
+    db.ledger.record(entry(1))
+    assert not db.ledger.update(1, only_if={"status": "failed"}, note="no")
+    assert not db.ledger.update(2, note="no")
+    assert db.ledger.update(1, only_if={"note": None}, status="undone")
+    assert db.ledger.update(1, status="undone")
+    assert db.ledger.get(1) == replace(entry(1), status="undone")
+
+
+def test_rejects_are_replaced_and_read_back_in_order(db):
+    db.ledger.put_rejects(1, [rejects(99)])
+    db.ledger.put_rejects(2, [rejects(4, value="a\0b")])
+    db.ledger.put_rejects(1, [rejects(), rejects(*range(6000)), rejects(6000, 6000)])
+    assert [line for line, *_ in db.ledger.rejects(1)] == [*range(6001), 6000]
+    assert list(db.ledger.rejects(2)) == [(4, None, "a␀b", "is wrong", "")]
+
+
+def test_racers_share_one_ledger_one_table_and_no_ids(database_url):
+    def start(_):
+        with opened(database_url) as db:
+            db.create("sales.t", columns(a="text"), [])
+            return db.ledger.allocate(3)
+
+    with ThreadPoolExecutor(5) as threads:
+        assert sorted(threads.map(start, range(5))) == [1, 4, 7, 10, 13]
+    assert query(database_url, "SELECT * FROM _incoming_ledger") == [(1, 15)]
+
+
+def test_reading_creates_nothing(database_url, tmp_path):
+    with opened(database_url, read_only=True) as db:
+        assert (db.ledger.find(), db.ledger.get(1), list(db.ledger.rejects(1))) == ([], None, [])
+        assert db.describe("_incoming_files") is None
+        assert not db.plan("t", columns(a="text"), []).exists
+    assert list(tmp_path.iterdir()) == []
+    with opened(database_url) as db:
+        db.ledger.record(entry(1))
+    with opened(database_url, read_only=True) as db:
+        assert db.ledger.find() == [entry(1)]
+
+
+def test_an_older_format_is_migrated_and_a_newer_one_refused(database_url, monkeypatch):
+    def add_column(backend, schema):
+        backend.query("ALTER TABLE _incoming_files ADD COLUMN extra INTEGER")
+
+    with opened(database_url) as db:
+        db.ledger.record(entry(1))
+    with monkeypatch.context() as later:
+        later.setattr(ledger_format, "MIGRATIONS", (*ledger_format.MIGRATIONS, add_column))
+        with (
+            pytest.raises(ConfigError, match="older format 1"),
+            opened(database_url, read_only=True),
+        ):
+            pass
+        for _ in range(2):
+            with opened(database_url) as db:
+                assert select(db, "SELECT id, extra FROM _incoming_files") == [(1, None)]
+    with pytest.raises(ConfigError, match=r"format 2.*Upgrade"), opened(database_url):
+        pass
+
+
+def test_a_half_made_ledger_is_finished_and_its_ids_go_on(database_url):
+    with opened(database_url) as db:
+        db.ledger.record(entry(8))
+        select(db, "DROP TABLE _incoming_ledger")
+    with opened(database_url) as db:
+        assert db.ledger.allocate(1) == 9
