@@ -56,9 +56,9 @@ class Checks:
 
 def _own_copy(reference: str, root: Path) -> Any:
     pandera = load_pandera()
-    schema = plugins.resolve(reference, root)
+    schema: Any = plugins.resolve(reference, root)
     with SETTING_UP:
-        if isinstance(schema, type) and issubclass(schema, pandera.DataFrameModel):
+        if pandera.DataFrameModel in getattr(schema, "__mro__", ()):
             try:
                 schema = schema.to_schema()
             except Exception as error:

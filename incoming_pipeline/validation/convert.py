@@ -7,6 +7,7 @@ import polars as pl
 from incoming_pipeline.model.types import MAX_PRECISION, ColumnType, Kind
 from incoming_pipeline.validation.cast import parse
 from incoming_pipeline.validation.flaws import Reading
+from incoming_pipeline.validation.numerals import MAYBE_THOUSANDS
 from incoming_pipeline.validation.spelling import Spelling
 
 _NUMBERS = ("integer", "decimal", "float")
@@ -63,8 +64,10 @@ def convert(values: pl.Series, target: ColumnType, spelling: Spelling) -> Readin
     reading = parse(text, target, spelling)
     if target.kind not in _NUMBERS:
         return reading
-    return reading.refusing(
-        text.str.contains("^0[0-9]") & reading.values.is_not_null(),
-        "leading zeros",
-        f"is text, and would lose its leading zeros. If it is a number, use type {target}",
-    )
+    advice = f"If it is a number, declare type {target}"
+    if spelling.decimal_mark == ",":  # a workbook's cell or a transform writes a decimal point
+        doubtful = text.str.contains(MAYBE_THOUSANDS) & reading.values.is_not_null()
+        reason = f"is text, whose point could mark thousands or decimals. {advice}"
+        reading = reading.refusing(doubtful, "decimal mark", reason)
+    zeros = text.str.contains("^0[0-9]") & reading.values.is_not_null()
+    return reading.refusing(zeros, "leading zeros", f"would lose its leading zeros. {advice}")

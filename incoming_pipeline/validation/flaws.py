@@ -55,6 +55,11 @@ def verdicts(frame: pl.LazyFrame, value: pl.Expr, *cases: Case) -> pl.DataFrame:
     )
 
 
+def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
+    """A user's column, less its name: even on a series, Polars takes `^a$` for a pattern."""
+    return frame.get_column(name).alias("")
+
+
 def evaluate(text: pl.Series, expression: pl.Expr) -> pl.Series:
-    """An expression over `TEXT`. Polars would take some columns' own names for patterns."""
+    """An expression over `TEXT`."""
     return text.to_frame("text").select(expression).to_series()

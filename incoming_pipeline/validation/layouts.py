@@ -45,7 +45,13 @@ _DIRECTIVES = {
     **dict.fromkeys("aA", _WEEKDAY),
     **dict.fromkeys("zZ", _OFFSET),
 }
-_PADDED = {
+_GIVES = {
+    "short_year": ("year",),
+    "month_name": ("month",),
+    "day_of_year": ("month", "day"),
+    "hour12": ("hour",),
+}
+_SHAPES = {
     "%Y": "[1-9][0-9]{3}",
     **dict.fromkeys(("%m", "%d", "%H", "%M"), "[0-9]{2}"),
     "%S": "[0-5][0-9]",
@@ -97,12 +103,15 @@ def fixed_layouts(kind: str, date_order: str | None, format: str | None) -> list
             clocks = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M")
             offsets = ("", "%#z") if kind == "timestamptz" else ("",)
             formats += map("".join, product(formats, clocks, offsets))
-    return [FixedLayout(each, re.compile(f"^{_padded(each)}$")) for each in formats]
+    return [FixedLayout(each, re.compile(f"^{_shape(each)}$")) for each in formats]
 
 
-def _padded(format: str) -> str:
+def _shape(format: str) -> str:
     parts = re.findall("%[.#]?.|.", format, re.DOTALL)
-    return "".join(_PADDED.get(part) or re.escape(part) for part in parts)
+    known = _SHAPES
+    if re.match("%[Ydm]([-/.]%[Ydm]){2}($|[ T])", format):
+        known = _SHAPES | dict.fromkeys(("%m", "%d"), "[0-9]{1,2}")
+    return "".join(known.get(part) or re.escape(part) for part in parts)
 
 
 def _from_strptime(format: str) -> str:
@@ -123,7 +132,8 @@ def _from_strptime(format: str) -> str:
             known = " ".join(f"%{letter}" for letter in sorted({*_NUMBERS, *_DIRECTIVES, *"FT"}))
             raise ConfigError(f'format "{format}" has {part}, which is not one of: {known}')
     groups = re.findall(r"\(\?P<(\w+)>", pattern)
-    if len(groups) != len({*groups}) or len({"year", "short_year"}.intersection(groups)) != 1:
+    given = [part for group in groups for part in _GIVES.get(group, (group,))]
+    if len(given) != len({*given}) or "year" not in given:
         raise ConfigError(f'format "{format}" needs a year, and may give each part only once.')
     if ("hour12" in groups) != ("half" in groups):
         raise ConfigError(f'format "{format}" needs %I and %p together, or %H alone.')

@@ -9,7 +9,13 @@ import polars as pl
 
 from incoming_pipeline.model.types import MAX_PRECISION, ColumnType
 from incoming_pipeline.validation.flaws import TEXT, Case, evaluate, verdicts
-from incoming_pipeline.validation.numerals import MAYBE_THOUSANDS, numeral, plain, with_digits
+from incoming_pipeline.validation.numerals import (
+    MAYBE_THOUSANDS,
+    numeral,
+    plain,
+    usual,
+    with_digits,
+)
 from incoming_pipeline.validation.spelling import Spelling
 
 # No two numbers of this many digits share a float, down to the smallest normal one.
@@ -42,34 +48,28 @@ class Numbers:
             return text.cast(pl.Int64, strict=False)
         if implied := self.spelling.implied_decimals:
             return self._from_plain(text.cast(pl.Int64, strict=False).cast(str) + f"e-{implied}")
-        if self.spelling.decimal_mark == ",":
-            pointless = ~TEXT.str.contains(".", literal=True)
-            text = evaluate(text, pl.when(pointless).then(TEXT.str.replace(",", ".", literal=True)))
+        if mark := self.spelling.decimal_mark:
+            text = usual(text, mark)
         return self._from_plain(text)
 
     def _from_plain(self, text: pl.Series) -> pl.Series:
         if self.type.kind == "integer":
             return text.cast(pl.Int64, strict=False)
         floats = text.cast(pl.Float64, strict=False)
-        sure = (text.str.len_bytes() <= _FLOAT_DIGITS) & floats.is_finite()
-        tiny = floats.abs() < _SMALLEST_NORMAL
-        if tiny.any():  # zero, or a number that underflowed
-            rows = tiny.arg_true()
-            sure = sure.scatter(rows, text.gather(rows).str.contains(r"^[-+0.]+(?:e-[0-9]+)?$"))
+        sure = _short(text, floats)
         if self.type.kind == "float":
             if not sure.all():
                 sure |= floats.is_finite() & (floats.cast(str) == text)
             return _only(floats, sure)
         # Going through a float takes half the time of checking text and casting it to decimal.
         scaled = floats * 10.0**self.type.scale
-        units = scaled.round()
-        sure &= (units.abs() < 10.0 ** min(self.type.precision, _FLOAT_DIGITS)) & _same(
-            units, scaled
-        )
+        units, digits = scaled.round(), min(self.type.precision, _FLOAT_DIGITS)
+        sure &= (units.abs() < 10.0**digits) & _same(units, scaled)
         values = _only(floats, sure).cast(self.type.dtype)
-        if sure.sum() == len(text) - floats.null_count():
+        if sure.all():
             return values
-        return values.zip_with(sure.fill_null(False), self._long_decimals(text))
+        rows = (~sure).arg_true()
+        return values.scatter(rows, self._long_decimals(text.gather(rows)))
 
     def _long_decimals(self, text: pl.Series) -> pl.Series:
         fits = TEXT.str.contains(rf"^-?[0-9]+(?:\.[0-9]{{0,{self.type.scale}}})?$")
@@ -147,6 +147,16 @@ def _keeps_digits(numbers: pl.Series) -> pl.Series:
         )
 
     return pl.Series([keeps(*row) for row in numbers.struct.unnest().rows()], dtype=pl.Boolean)
+
+
+def _short(text: pl.Series, floats: pl.Series) -> pl.Series:
+    """Whether a float stands for just one number of its text's length."""
+    short = (text.str.len_bytes() <= _FLOAT_DIGITS) & floats.is_finite()
+    rows = (floats.abs() < _SMALLEST_NORMAL).arg_true()
+    if rows.is_empty():
+        return short
+    zero_as_written = text.gather(rows).str.contains(r"^[-+0.]+(?:e-[0-9]+)?$")
+    return short.scatter(rows, zero_as_written)
 
 
 def _same(left: pl.Series, right: pl.Series) -> pl.Series:

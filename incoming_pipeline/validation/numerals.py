@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from incoming_pipeline.validation.flaws import TEXT
+from incoming_pipeline.validation.flaws import TEXT, evaluate
 
 MINUS = "\u2212"
 _SEPARATORS = " \u00a0\u202f\u2009'\u2019"
@@ -36,6 +36,17 @@ def plain(mark: str | None, implied_decimals: int | None) -> pl.Expr:
     return pl.when(TEXT.str.contains(numeral(mark, whole=bool(implied_decimals)))).then(
         pl.when(negative).then("-" + digits).otherwise(digits)
     )
+
+
+def usual(text: pl.Series, mark: str) -> pl.Series:
+    """A cheaper `plain` for the commonest spellings. It leaves others null, or unreadable."""
+    separator = _OTHER_MARK[mark]
+    grouped = text.str.contains(separator, literal=True)
+    if grouped.any():
+        threes = rf"^-?[1-9][0-9]{{0,2}}(?:[{separator}][0-9]{{3}})+(?:[{mark}][0-9]+)?$"
+        bare = TEXT.str.replace_all(separator, "", literal=True)
+        text = evaluate(text, pl.when(~grouped | text.str.contains(threes)).then(bare))
+    return text if mark == "." else text.str.replace(mark, ".", literal=True)
 
 
 def with_digits(frame: pl.LazyFrame) -> pl.LazyFrame:

@@ -31,7 +31,8 @@ class Parts:
 
     def write(self, kind: Kind, part: int, frame: pl.DataFrame) -> None:
         with self.path(kind, part).open("wb") as file:
-            frame.write_ipc(file)
+            # Rejects repeat their reasons, and could otherwise be a hundred times the file's size.
+            frame.write_ipc(file, compression="lz4" if kind == "rejects" else "uncompressed")
 
     def read(self, kind: Kind, part: int, columns: list[str] | None = None) -> pl.DataFrame | None:
         path = self.path(kind, part)
@@ -49,10 +50,8 @@ class Parts:
         """Joins rejects that lack their records to those that the part has."""
         records, earlier = self.read("records", part), self.read(kind, part)
         assert records is not None
-        late = (
-            late.drop("record")
-            .join(records, left_on="line", right_on=LINE, maintain_order="left")
-            .with_columns(bounded("value"), bounded("reason"), bounded("record"))
+        late = bounded(
+            late.drop("record").join(records, left_on="line", right_on=LINE, maintain_order="left")
         )
         both = pl.concat([no_rejects() if earlier is None else earlier, late], how="diagonal")
         self.write(kind, part, both.sort("line", maintain_order=True))

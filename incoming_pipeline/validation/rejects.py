@@ -5,7 +5,10 @@ from typing import BinaryIO
 
 import polars as pl
 
-from incoming_pipeline.model.batch import REJECT_SCHEMA
+from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.convert import as_text
+from incoming_pipeline.validation.flaws import Flaws, values_of
 
 _MOST_CHARACTERS = {"value": 1_000, "reason": 1_000, "record": 10_000}
 
@@ -28,11 +31,49 @@ def make_rejects(
     )
 
 
-def bounded(name: str) -> pl.Expr:
-    """A column of rejects, as any database can store it."""
-    text, most = pl.col(name), _MOST_CHARACTERS[name]
-    cut = pl.when(text.str.len_chars() > most).then(text.str.head(most - 1) + "…").otherwise(text)
-    return cut.str.replace_all("\0", "␀", literal=True).alias(name)
+def rejects_for(flaws: Flaws, written: pl.DataFrame, typed: pl.DataFrame) -> list[pl.DataFrame]:
+    """Values are quoted as they were written, where they were."""
+    found = []
+    for name, flaw in flaws:
+        values = None
+        if name is not None:
+            source = written if name in written.columns else typed
+            values = as_text(values_of(source, name).gather(flaw.rows)).fill_null("")
+        lines = typed[LINE].gather(flaw.rows)
+        found.append(make_rejects(lines, name, values, flaw.cause, flaw.reason))
+    return found
+
+
+def with_records(found: list[pl.DataFrame], batch: TextBatch) -> pl.DataFrame:
+    """These rejects and the reader's, by line. Only a record's first has its text."""
+    if not found and batch.rejects.is_empty():
+        return batch.rejects
+    line, parts = pl.col("line"), [batch.rejects]
+    if found:
+        # A value that cannot be read is null from there on, which is no second fault.
+        first = pl.struct(line, "column_name").is_first_distinct()
+        rejects = pl.concat(found).filter(first | pl.col("column_name").is_null())
+        lines = rejects["line"].unique().sort()
+        records = pl.DataFrame({"line": lines, "record": batch.records(lines)})
+        parts.append(rejects.drop("record").join(records, on="line", maintain_order="left"))
+    return bounded(
+        pl.concat(parts, how="diagonal")
+        .sort(line, maintain_order=True)
+        .with_columns(record=pl.when(line.is_first_distinct()).then(pl.col("record").fill_null("")))
+    )
+
+
+def bounded(rejects: pl.DataFrame) -> pl.DataFrame:
+    """As any database can store them."""
+    for name, most in _MOST_CHARACTERS.items():
+        text = pl.col(name)
+        # Asked first, because rewriting makes a copy of each text that rows now share.
+        if (rejects[name].str.len_bytes() > most).any():
+            cut = pl.when(text.str.len_chars() > most).then(text.str.head(most - 1) + "…")
+            rejects = rejects.with_columns(cut.otherwise(text))
+        if rejects[name].str.contains("\0", literal=True).any():
+            rejects = rejects.with_columns(text.str.replace_all("\0", "␀", literal=True))
+    return rejects
 
 
 def write_csv(rejects: Iterable[pl.DataFrame], file: BinaryIO) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
+from itertools import islice
 
 import polars as pl
 
@@ -21,8 +21,8 @@ def describe(rejects: Iterable[pl.DataFrame]) -> list[str]:
             column, cause, count, *first = kind
             counts[column, cause] += count
             shown = examples[column, cause]
-            shown += [example(column, *row) for row in zip(*first, strict=True)]
-            del shown[_EXAMPLES:]
+            wanted = islice(zip(*first, strict=True), _EXAMPLES - len(shown))
+            shown += [_example(column, *row) for row in wanted]
     lines = []
     for (column, cause), count in list(counts.items())[:_MOST_CAUSES]:
         lines.append(f"  {f'{column}: ' if column else ''}{cause} ({count:,})")
@@ -32,7 +32,7 @@ def describe(rejects: Iterable[pl.DataFrame]) -> list[str]:
     return lines
 
 
-def example(column: str | None, line: Any, value: str | None, reason: str) -> str:
+def _example(column: str | None, line: int, value: str | None, reason: str) -> str:
     where = f"line {line}, column {column}" if column else f"line {line}"
     if value is None:
         return _printable(f"{where}: {reason}")

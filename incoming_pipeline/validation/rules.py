@@ -75,7 +75,9 @@ def _rules_of(column: Column, timezone: str) -> Iterator[tuple[Test, str, str]]:
 
 
 def _allowed(column: Column, texts: Sequence[str], timezone: str) -> pl.Series:
-    plain = pl.Series([str(literal(text, column.type, timezone)) for text in texts], dtype=str)
+    plain = pl.Series(
+        [str(literal(text, column.type, timezone)) for text in texts], dtype=pl.String
+    )
     if column.type.kind == "text":
         return plain
     return parse(plain, column.type, Spelling(timezone).for_typed()).values.drop_nulls()

@@ -10,7 +10,7 @@ import polars as pl
 from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.validation.columns import find_name
-from incoming_pipeline.validation.flaws import evaluate
+from incoming_pipeline.validation.flaws import evaluate, values_of
 from incoming_pipeline.validation.numerals import plain
 
 _EXACT = Context(prec=1_000, traps=[])  # more digits than lie between any two floats
@@ -34,7 +34,7 @@ class Sums:
     def add(self, typed: pl.DataFrame) -> None:
         for group, column in self._columns.items():
             if column.name in typed.columns:
-                subtotal = _total(typed[column.name].drop_nulls(), column.type.scale)
+                subtotal = _total(values_of(typed, column.name).drop_nulls(), column.type.scale)
                 self._totals[group] = _EXACT.add(self._totals[group], subtotal)
 
     def disagreements(self, written: Mapping[str, str], rejected: int) -> list[str]:

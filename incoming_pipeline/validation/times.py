@@ -182,7 +182,7 @@ def _either_order() -> pl.Expr:
     )
     names = dict(enumerate(MONTHS, 1))
     months = [
-        each.replace_strict(names, default=None, return_dtype=str) for each in (first, second)
+        each.replace_strict(names, default=None, return_dtype=pl.String) for each in (first, second)
     ]
     both = pl.format("could be {} {} or {} {}", first, months[1], second, months[0])
     doubt = pl.when(first != second).then(both).fill_null("does not start with its year")

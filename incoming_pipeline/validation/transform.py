@@ -49,8 +49,8 @@ class Transform:
 
     def _check_columns(self, result: pl.DataFrame) -> None:
         folded = {name.casefold() for name in result.columns}
-        if FILE_ID in folded or len(folded) < result.width:
-            raise self.broke(f"returned {FILE_ID}, or two names that differ only in letter case")
+        if folded & {FILE_ID, ""} or len(folded) < result.width:
+            raise self.broke(f"returned {FILE_ID}, an empty name, or one name in two letter cases")
         if result.width == 1:
             raise self.broke("returned no column to load")
         for name, dtype in result.schema.items():

@@ -48,7 +48,8 @@ def validate(
     validator = BatchValidator(feed, columns, table, file_time)
     file = _File(feed, columns, validator, folder, group_key, on_rows)
     for batch in batches:
-        file.add(batch)
+        for outcome in validator.outcomes(batch):
+            file.add(outcome)
     return file.finish().save()
 
 
@@ -71,16 +72,16 @@ class _File:
         self._repeats: list[Repeats] | None = None
         self._batches = self._read = self._rejected = self._skipped = 0
         self._notes: dict[str, None] = {}
-        self._last: tuple[TextBatch, Outcome] | None = None
+        self._last: Outcome | None = None
 
-    def add(self, batch: TextBatch) -> None:
-        part, outcome = self._batches, self._validator.run(batch)
+    def add(self, outcome: Outcome) -> None:
+        part, batch = self._batches, outcome.batch
         self._batches += 1
         self._read += batch.values.height + batch.rejects["line"].n_unique() + batch.skipped
         self._skipped += batch.skipped + outcome.dropped
         self._notes |= dict.fromkeys(batch.notes)
         self._sums.add(outcome.typed)
-        self._last = batch, outcome
+        self._last = outcome
         if outcome.rejects.height:
             self._rejected += outcome.rejects["line"].n_unique()
             self._parts.write("rejects", part, outcome.rejects)
@@ -92,7 +93,6 @@ class _File:
 
     def finish(self) -> Staged:
         assert self._last, "a reader always gives a batch"
-        batch, outcome = self._last
         for repeats in self._repeats or ():
             for part, rejects in repeats.rejects():
                 self._rejected -= self._parts.lines(part, "rejects").n_unique()
@@ -102,10 +102,13 @@ class _File:
         staged = Staged(
             self._folder, self._batches, counts, notes=(*self._notes,), group_key=self._key
         )
-        faults = [*self._faults(counts), *self._sums.disagreements(batch.sums, counts.rejected)]
+        faults = [
+            *self._faults(counts),
+            *self._sums.disagreements(self._last.batch.sums, counts.rejected),
+        ]
         if faults:
             return replace(staged, fault="\n".join(faults + describe(staged.rejects())))
-        self._validator.learn_columns(outcome.typed)
+        self._validator.learn_columns(self._last.typed)
         return replace(staged, added_columns=tuple(self._validator.added))
 
     def _keep_rows(self, part: int, rows: pl.DataFrame, rejected: pl.Series) -> None:
