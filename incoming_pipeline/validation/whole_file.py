@@ -1,6 +1,8 @@
 """Validating a file: each batch in turn, then what only the whole file can show."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -47,10 +49,24 @@ def validate(
     (folder / SUMMARY).unlink(missing_ok=True)
     validator = BatchValidator(feed, columns, table, file_time)
     file = _File(feed, columns, validator, folder, group_key, on_rows)
-    for batch in batches:
-        for outcome in validator.outcomes(batch):
-            file.add(outcome)
+    with ThreadPoolExecutor(1, "reader") as reader:
+        for batch in _read_ahead(iter(batches), reader):
+            for outcome in validator.outcomes(batch):
+                file.add(outcome)
     return file.finish().save()
+
+
+def _read_ahead(batches: Iterator[TextBatch], reader: Executor) -> Iterator[TextBatch]:
+    """Each batch is read while the one before it is validated."""
+    context = copy_context()
+    batch = next(batches, None)
+    while batch is not None and batch.progress < 1:
+        following = reader.submit(context.run, lambda: next(batches, None))
+        yield batch
+        batch = following.result()
+    if batch is not None:
+        yield batch
+        yield from batches
 
 
 class _File:
