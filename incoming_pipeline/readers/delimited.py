@@ -135,7 +135,7 @@ class _Splitter:
         whole = (count < self._usual) & _has_text(
             fields.list.get(self._named - 1, null_on_oob=True)
         )
-        fits = (count == self._width) | (count == self._usual) | whole
+        fits = (count == self._usual) | whole | ((count == self._width) & (count > self._usual))
         is_header = pl.col(TEXT).str.strip_prefix("\ufeff") == pl.lit(self._header_text, pl.String)
         return (
             pl.when(fields.is_null())
@@ -151,9 +151,12 @@ class _Splitter:
 
     def _reason(self) -> pl.Expr:
         count, cause = pl.col(COUNT), pl.col("cause")
-        expected = self._width if self._usual >= self._width else self._named
+        if self._usual == self._width:
+            standard = f"{self._standard} {self._width}"
+        else:
+            standard = f"the first records have {self._usual}, with values in {self._named}"
         found = pl.format(
-            f"has {{}} field{{}}, and {self._standard} {expected}",
+            f"has {{}} field{{}}, and {standard}",
             count,
             pl.when(count == 1).then(pl.lit("")).otherwise(pl.lit("s")),
         )

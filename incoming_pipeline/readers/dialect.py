@@ -30,9 +30,11 @@ class Dialect:
 
     @cached_property
     def blank_record(self) -> str:
-        blank = f"[{BLANK}{_literal(self.delimiter)}]"
+        spaces = f"[[{BLANK}]--[{_literal(self.delimiter)}]]*" if self.delimiter else f"[{BLANK}]*"
         quote = _literal(self.quote)
-        return rf"^(?:{blank}|{quote}\s*{quote})*$" if quote else f"^{blank}*$"
+        field = rf"{spaces}(?:{quote}\s*{quote}{spaces})?" if quote else spaces
+        rest = f"(?:{_literal(self.delimiter)}{field})*" if self.delimiter else ""
+        return f"^{field}{rest}$"
 
     @cached_property
     def may_end_open(self) -> str:

@@ -28,9 +28,10 @@ def split_any(records: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
 def check_columns(records: pl.DataFrame, dialect: Dialect) -> None:
     is_long = records[TEXT].str.len_bytes() >= limits.COLUMNS
     if is_long.any():
-        wide = records.filter(is_long).filter(dialect.count(pl.col(TEXT)) > limits.COLUMNS)
-        for line in wide[LINE]:
-            raise limits.too_many_columns(f"line {line}")
+        # The start of a record settles most cases, and saves counting millions of fields.
+        for text in (pl.col(TEXT).str.head(100 * limits.COLUMNS), pl.col(TEXT)):
+            for line in records.filter(is_long).filter(dialect.count(text) > limits.COLUMNS)[LINE]:
+                raise limits.too_many_columns(f"line {line}")
 
 
 def split_regular(

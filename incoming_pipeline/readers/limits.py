@@ -16,8 +16,12 @@ def too_many_columns(where: str) -> FileFault:
     return FileFault(f"{where}: a record has more than the limit of {COLUMNS:,} columns")
 
 
+def grows_too_much(packed: int, unpacked: int) -> bool:
+    return unpacked > GROWTH_BYTES and unpacked > GROWTH_TIMES * packed
+
+
 def check_growth(packed: int, unpacked: int) -> None:
-    if unpacked > GROWTH_BYTES and unpacked > GROWTH_TIMES * packed:
+    if grows_too_much(packed, unpacked):
         raise FileFault(
             f"unpacked, the file passes the limit of 1 GB and {GROWTH_TIMES:,} times its size"
         )

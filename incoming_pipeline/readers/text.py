@@ -19,6 +19,7 @@ TEXT = "text"
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 _LONE_CR = re.compile(rb"\r(?!\n)")
+_READ_LINES_BYTES = 12 << 20
 _END_OF_FILE = b"\x1a"
 _BLANKS = b" \t\r\n" + _END_OF_FILE
 _NOT_TEXT = {
@@ -86,12 +87,7 @@ class Text:
     def _take(self, data: bytes) -> Block:
         if b"\r" in data and _LONE_CR.search(data):
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        # Polars takes data that starts with x^ for a zlib stream, so a line goes before it.
-        guard = b"\n" if data.startswith(b"x") else b""
-        lines = pl.read_lines(guard + data, name=TEXT)[TEXT][len(guard) :]
-        if len(data) > limits.RECORD_BYTES:
-            for index in (lines.str.len_bytes() > limits.RECORD_BYTES).arg_true():
-                raise limits.record_too_long(f"line {self.line + index}")
+        lines = _split_lines(data)
         numbers = pl.int_range(self.line, self.line + len(lines), eager=True)
         self.line += len(lines)
         return Block(pl.DataFrame({LINE: numbers, TEXT: lines}), data)
@@ -103,16 +99,22 @@ class Text:
             # A final CR waits, as its LF may start the next chunk.
             cut = chunk.rfind(b"\n") + 1
             cut = max(cut, chunk.rfind(b"\r", cut, -1) + 1)
+            # Any other line lies within the chunk, which is shorter than the limit.
+            if len(self._partial) + len(chunk) > limits.RECORD_BYTES:
+                self._check_length(chunk)
             if cut or (chunk and self._partial.endswith(b"\r")):
                 whole, self._partial = b"".join([self._partial, memoryview(chunk)[:cut]]), b""
             self._partial += chunk[cut:]
-            if not whole and len(self._partial) > limits.RECORD_BYTES + 1:
-                raise limits.record_too_long(self._here())
         if not whole:
             last, self._partial = self._partial.rstrip(_END_OF_FILE), b""
             whole = last + b"\n" if last else b""
         self._held, self._start = self._held[self._start :] + whole, 0
         return bool(whole)
+
+    def _check_length(self, chunk: bytes) -> None:
+        rest = b"" if self._partial.endswith(b"\r") else re.split(rb"[\r\n]", chunk, maxsplit=1)[0]
+        if len(self._partial.removesuffix(b"\r")) + len(rest) > limits.RECORD_BYTES:
+            raise limits.record_too_long(self._here())
 
     def _next_chunk(self) -> bytes | None:
         try:
@@ -133,6 +135,21 @@ class Text:
 def open_text(request: Request) -> Iterator[Text]:
     with request.path.open("rb") as file:
         yield Text(file, request.file_name, request.format.encoding)
+
+
+def _split_lines(data: bytes) -> pl.Series:
+    # read_lines reserves 16 times the data's size, so a very long line goes round it. It also
+    # takes a start of x^ for a zlib stream, so a line is put before that.
+    found, start = [], 0
+    while start < len(data):
+        if end := data.rfind(b"\n", start, start + _READ_LINES_BYTES) + 1:
+            guard = b"\n" if data.startswith(b"x", start) else b""
+            found.append(pl.read_lines(guard + data[start:end]).to_series()[len(guard) :])
+        else:
+            end = data.index(b"\n", start) + 1
+            found.append(pl.Series([str(memoryview(data)[start : end - 1], "utf-8").rstrip("\r")]))
+        start = end
+    return pl.concat(found)
 
 
 def _start_of_last_line(data: bytes, start: int) -> int:
@@ -160,10 +177,9 @@ def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
         state = decoder.getstate()
         try:
             yield decoder.decode(chunk)
-        except UnicodeDecodeError:
+        except UnicodeDecodeError as error:
             # The text before the fault goes out first, so that the message can give its line.
             decoder.setstate(state)
-            decoder.errors = "replace"
-            yield decoder.decode(chunk).partition("\ufffd")[0]
+            yield decoder.decode(chunk[: max(0, len(chunk) - len(error.object) + error.start)])
             raise
     yield decoder.decode(b"", final=True)

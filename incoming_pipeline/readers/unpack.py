@@ -18,7 +18,8 @@ from incoming_pipeline.readers.request import listed, shown
 
 CHUNK_BYTES = 8 << 20
 
-_SUSPECT_GROWTH = 100
+_DEFLATE_MOST_TIMES = 1032
+_READ_AHEAD_BYTES = 1 << 20
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
     NotImplementedError,
@@ -68,14 +69,10 @@ def open_zip(file: BinaryIO) -> zipfile.ZipFile:
 def _gunzip(file: BinaryIO) -> Iterator[bytes]:
     if not size_of(file):
         raise FileFault("the .gz file is cut short: it has no bytes. Ask for it again")
-    unpacked, measured = 0, False
-    with damage_is_a_fault(".gz file"), _open_gzip(file) as stream:
-        while chunk := stream.read(CHUNK_BYTES):
-            unpacked += len(chunk)
-            if not measured and unpacked > _SUSPECT_GROWTH * file.tell():
-                _measure(file)
-                measured = True
-            yield chunk
+    with damage_is_a_fault(".gz file"):
+        _check_growth(file)
+        with _open_gzip(file) as stream:
+            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
 
 
 def _open_gzip(file: BinaryIO) -> IO[bytes]:
@@ -83,15 +80,20 @@ def _open_gzip(file: BinaryIO) -> IO[bytes]:
     return stream
 
 
-def _measure(file: BinaryIO) -> None:
-    """Checks the growth ahead of the reader, which would take minutes to parse its way there."""
-    place, unpacked = file.tell(), 0
-    file.seek(0)
+def _check_growth(file: BinaryIO) -> None:
+    """Unpacks ahead of the reader, which would take minutes to parse its way to the limit.
+
+    It stops once the rest could not get there: a few percent into an ordinary file.
+    """
+    size, unpacked = size_of(file), 0
     with _open_gzip(file) as stream:
         while chunk := stream.read(1 << 20):
             unpacked += len(chunk)
-            limits.check_growth(size_of(file), unpacked)
-    file.seek(place)
+            limits.check_growth(size, unpacked)
+            rest = min(size, size - file.tell() + _READ_AHEAD_BYTES)
+            if not limits.grows_too_much(size, unpacked + rest * _DEFLATE_MOST_TIMES):
+                break
+    file.seek(0)
 
 
 def _unzip(file: BinaryIO) -> Iterator[bytes]:

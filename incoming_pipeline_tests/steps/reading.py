@@ -1,0 +1,28 @@
+"""A file read and validated as a load would, with no database."""
+
+import tempfile
+from pathlib import Path
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.table import Table, TableColumn
+from incoming_pipeline.readers import read
+from incoming_pipeline.validation import validate
+
+
+def stage_file(path, feed):
+    columns = feed.columns
+    table = Table("f", tuple(TableColumn(c.name, c.type) for c in columns), exists=False)
+    batches = read(path, path.name, feed.format, columns, extra_columns=feed.extra_columns)
+    return validate(batches, feed, columns, table, Path(tempfile.mkdtemp(dir=feed.root)))
+
+
+def rows_of(staged):
+    assert staged.fault is None, staged.fault
+    return [row for frame in staged.rows() for row in frame.drop("_line").rows()]
+
+
+def refusal_of(path, feed):
+    try:
+        return stage_file(path, feed).fault
+    except FileFault as fault:
+        return str(fault)
