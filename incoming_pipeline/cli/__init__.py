@@ -1,1 +1,23 @@
+"""The commands, and what they print. Each imports what it needs when it is called."""
 
+import os
+import sys
+
+from incoming_pipeline.cli import inspecting, loading, starting  # noqa: F401
+from incoming_pipeline.cli.app import app
+from incoming_pipeline.cli.output import complain
+from incoming_pipeline.model.errors import IncomingError
+
+
+def main() -> None:
+    """The one place where expected failures become messages and exit codes."""
+    try:
+        app(prog_name="incoming")
+    except IncomingError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        os._exit(0)
+    except OSError as error:
+        complain(f"{error}. Fix that, then run the command again.")
+        sys.exit(1)

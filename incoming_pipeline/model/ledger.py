@@ -20,6 +20,11 @@ class Counts:
     def read(self) -> int:
         return self.loaded + self.rejected + self.skipped
 
+    @property
+    def columns(self) -> dict[str, int]:
+        """By the ledger's names, which logs and the UI use too."""
+        return {"rows_read": self.read} | {f"rows_{name}": n for name, n in vars(self).items()}
+
     def __str__(self) -> str:
         return f"{self.loaded:,} loaded, {self.rejected:,} rejected, {self.skipped:,} skipped"
 

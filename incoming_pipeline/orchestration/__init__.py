@@ -1,1 +1,1 @@
-
+"""Assets, sensors, checks and resources: the only importer of Dagster."""

@@ -1,0 +1,3 @@
+from incoming_pipeline.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The command line's root, and its options."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from incoming_pipeline.config import Project, find_config, load_project
+from incoming_pipeline.runner import logs
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+FeedName = Annotated[str, typer.Argument(metavar="FEED", help="A feed, or a group.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Path | None
+    verbose: bool
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  incoming {line}" for line in lines)
+
+
+@app.callback(
+    epilog=examples("demo", "infer sales.csv", "deliver sales sales.csv", "run", "status")
+)
+def root(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="feeds.yaml. By default INCOMING_CONFIG, or the one here."
+        ),
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every step.")] = False,
+) -> None:
+    """Load files whole, once, in order and exactly, or stop and say why.
+
+    Exit codes: 0 success; 1 a file failed or a feed is blocked; 2 wrong usage or configuration;
+    3 --wait ran out.
+    """
+    context.obj = Options(config, verbose)
+
+
+def open_project(context: typer.Context, path: Path | None = None) -> Project:
+    options: Options = context.obj
+    project = load_project(find_config(path or options.config))
+    # Commands print their own failures, so the console shows only those of logs and alerts.
+    logs.configure(project, logging.INFO if options.verbose else logging.ERROR)
+    return project

@@ -1,0 +1,68 @@
+"""The example project that `demo` makes."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+from incoming_pipeline.cli.output import say, table
+from incoming_pipeline.config import Project
+from incoming_pipeline.config.loader import CONFIG_NAME
+from incoming_pipeline.databases import connect
+from incoming_pipeline.folders import arrivals
+from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline.runner.history import history
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries data/ inside the package.
+_EXAMPLE = _PACKAGE / "example" if (_PACKAGE / "example").exists() else _PACKAGE.parent / "data"
+_TABLES = """
+    SELECT table_schema, table_name FROM information_schema.tables
+    WHERE NOT starts_with(table_name, '_incoming') ORDER BY ALL
+"""
+
+
+def copy_to(directory: Path) -> Path:
+    original, config = _EXAMPLE / CONFIG_NAME, directory / CONFIG_NAME
+    if (
+        config.exists()
+        and config.read_bytes().splitlines()[:1] != original.read_bytes().splitlines()[:1]
+    ):
+        raise ConfigError(f"{config} is a project of your own. Run: incoming demo NEW_FOLDER")
+    for source in [*_EXAMPLE.glob("samples/*/*"), original]:
+        target = directory / source.relative_to(_EXAMPLE)
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+    return config
+
+
+def deliver_samples(project: Project) -> None:
+    """Only those that have not come before, so that the demo can be run again."""
+    known = {(entry.feed, entry.file_name) for entry in history(project, None)}
+    for feed in project.feeds.values():
+        waiting = arrivals.list_input(feed).waiting
+        for sample in sorted(project.root.glob(f"samples/{feed.name}/*")):
+            if (feed.name, sample.name) not in known and sample.name not in waiting:
+                arrivals.deliver(feed, sample)
+
+
+def show(project: Project, directory: Path) -> None:
+    with connect(project.lane("budget").database, read_only=True) as database:
+        names = [".".join(row) for row in database.run_sql(_TABLES, {})]
+        tables = filter(None, map(database.describe, names))
+        counts = [(found.name, sum(database.count_rows(found).values())) for found in tables]
+        budget = database.run_sql("SELECT * FROM sales.budget ORDER BY month LIMIT 3", {})
+    header = ("month", "offline_revenue", "online_revenue", "_file_id", "_line")
+    enter = (
+        [] if directory.resolve() == Path.cwd().resolve() else [f"cd {shlex.quote(str(directory))}"]
+    )
+    steps = [
+        *enter,
+        "incoming history                                  # every delivery, from the ledger",
+        "incoming deliver online samples/bad/Online3.csv   # a file with a bad date",
+        "incoming run                                      # it stops, and says what to do",
+        "incoming dev                                      # the UI, with the sensors on",
+    ]
+    say("\n".join(["", *table(("TABLE", "ROWS"), counts)]))
+    say("\n".join(["", "sales.budget begins:", *table(header, budget)]))
+    say("\n  ".join(["\nTry next:", *steps]))

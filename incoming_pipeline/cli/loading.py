@@ -1,0 +1,167 @@
+"""The commands that move files and change tables."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from incoming_pipeline.cli.app import FeedName, app, examples, open_project
+from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.running import run_lanes
+from incoming_pipeline.config.values import parse_duration
+from incoming_pipeline.folders import arrivals
+from incoming_pipeline.model.delivery import printable
+from incoming_pipeline.model.errors import ConfigError, Refused
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def _duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+@app.command(epilog=examples("deliver online ~/Downloads/Online*.csv"))
+def deliver(
+    context: typer.Context,
+    feed: FeedName,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+) -> None:
+    """Put copies of files into a feed's Input, each whole or not at all."""
+    target = open_project(context).feed(feed)
+    for file in files:
+        arrivals.check_deliverable(target, file)
+    # In the order of loading, so that a sensor cannot take a later file first.
+    for file in sorted(files, key=lambda file: arrivals.order_key(target, file.name)):
+        arrivals.deliver(target, file)
+        say(f"{feed}: {printable(file.name)} is in Input")
+
+
+@app.command(
+    epilog=examples("run", "run online budget", "run online --wait 30m --poll 10s --max-files 1")
+)
+def run(
+    context: typer.Context,
+    feeds: Annotated[
+        list[str] | None, typer.Argument(metavar="[FEED]...", help="By default, all.")
+    ] = None,
+    max_files: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop each feed after this many files.")
+    ] = None,
+    wait: Annotated[
+        float | None,
+        typer.Option(
+            parser=_duration, metavar="TIME", help="Wait this long for each feed to have a file."
+        ),
+    ] = None,
+    poll: Annotated[
+        float | None,
+        typer.Option(parser=_duration, metavar="TIME", help="How often to look. By default 10s."),
+    ] = None,
+) -> None:
+    """Load what is waiting, then exit."""
+    project = open_project(context)
+    lanes = [project.lane(name) for name in feeds] if feeds else list(project.lanes.values())
+    every = 10 if poll is None else max(poll, 0.05)
+    raise typer.Exit(run_lanes(project, lanes, max_files=max_files, wait=wait, poll=every))
+
+
+@app.command(
+    epilog=examples("retry online", "retry online --with fixed.csv", "retry online --force")
+)
+def retry(
+    context: typer.Context,
+    feed: FeedName,
+    corrected: Annotated[
+        Path | None, typer.Option("--with", metavar="FILE", help="Load this file in its place.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Load a file that a seen-before or order rule stopped.")
+    ] = False,
+) -> None:
+    """Unblock a feed and go on loading. A file that has committed is only archived."""
+    from incoming_pipeline.runner import recovery
+
+    project = open_project(context)
+    recovery.retry(project, feed, force=force, corrected=corrected)
+    raise typer.Exit(run_lanes(project, [project.lane(feed)]))
+
+
+@app.command(
+    epilog=examples(
+        'skip online --reason "sent by mistake"',
+        'skip nightly --missing 2026-01-31 --reason "no extract that night"',
+        'skip landing --file visits_3.tsv --reason "test data"',
+    )
+)
+def skip(
+    context: typer.Context,
+    feed: FeedName,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the ledger.")],
+    missing: Annotated[
+        str | None,
+        typer.Option(metavar="DATE_OR_NUMBER", help="Give up on a file that will never come."),
+    ] = None,
+    file: Annotated[
+        str | None,
+        typer.Option("--file", metavar="FILE", help="Run no process rule on this landed file."),
+    ] = None,
+) -> None:
+    """Set the blocking file aside in Error, record why, and unblock the feed."""
+    from incoming_pipeline.runner import recovery
+    from incoming_pipeline.runner.missing import skip_missing
+    from incoming_pipeline.runner.rules import skip_rule
+
+    project, reason = open_project(context), printable(reason)
+    if missing and file:
+        raise ConfigError("Give --missing or --file, not both.")
+    if file:
+        lines = [skip_rule(project.lane(feed), file, reason)]
+    elif missing:
+        lines = skip_missing(project, feed, missing, reason)
+    else:
+        lines = recovery.skip(project, feed, reason)
+    say("\n".join([*lines, f"To load what is waiting, run: incoming run {feed}"]))
+
+
+def _ask(plan: str, *, yes: bool) -> None:
+    complain(plan)
+    if not yes:
+        complain("Go on? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Refused("Nothing has changed. In a script, add --yes.")
+
+
+@app.command(epilog=examples("undo budget Budget2026.xlsx", "undo budget 42 --yes"))
+def undo(
+    context: typer.Context,
+    feed: FeedName,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file's name, or its ledger id.")],
+    yes: Yes = False,
+) -> None:
+    """Remove one delivery's rows from an append table."""
+    from incoming_pipeline.runner.undo import undo
+
+    say(undo(open_project(context), feed, file, lambda plan: _ask(plan, yes=yes)))
+
+
+@app.command(epilog=examples("replay budget", "replay releases --without 010511.txt --yes"))
+def replay(
+    context: typer.Context,
+    feed: FeedName,
+    without: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Undo this delivery on the way.")
+    ] = None,
+    with_sql: Annotated[
+        bool, typer.Option("--with-sql", help="Run before_sql and after_sql too.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Rebuild a feed's rows from its archives with today's settings, all or nothing."""
+    from incoming_pipeline.runner.replay import replay
+
+    project = open_project(context)
+    say(replay(project, feed, lambda plan: _ask(plan, yes=yes), without=without, with_sql=with_sql))

@@ -1,0 +1,68 @@
+"""What a run shows as it goes: a line for each file and, on a terminal, a bar for each feed."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from incoming_pipeline.cli.output import say
+from incoming_pipeline.config import Lane
+from incoming_pipeline.model.delivery import Flight
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+_DOING = ("claiming", "validating", "loading", "archiving", "done")
+# Each step's place on the bar.
+_STARTS = (0.0, 0.05, 0.6, 0.9, 1.0, 1.0)
+
+
+class Display:
+    def __init__(self, bars: "Progress | None") -> None:
+        self.files = 0
+        self._bars = bars
+        self._tasks: dict[str, TaskID] = {}
+        self._printing = threading.Lock()
+
+    def progress(self, lane: Lane, flight: Flight, share: float) -> None:
+        if self._bars is None:
+            return
+        if lane.name not in self._tasks:
+            self._tasks[lane.name] = self._bars.add_task("", total=1)
+        start, end = _STARTS[flight.done], _STARTS[flight.done + 1]
+        label = f"{lane.name}: {_DOING[flight.done]} {flight.names!r}"
+        self._bars.update(
+            self._tasks[lane.name], description=label, completed=start + (end - start) * share
+        )
+
+    def landed(self, lane: Lane, flight: Flight) -> None:
+        if self._bars and lane.name in self._tasks:
+            self._bars.remove_task(self._tasks.pop(lane.name))
+        with self._printing:
+            for delivery in flight.deliveries:
+                self.files += 1
+                result = delivery.counts if delivery.outcome == "loaded" else delivery.outcome
+                note = f" ({delivery.note})" if delivery.note else ""
+                say(f"{delivery.feed}: {delivery.name}: {result}{note}")
+
+    def processed(self, lane: Lane, file_name: str) -> None:
+        with self._printing:
+            self.files += 1
+            say(f"{lane.name}: {file_name}: processed")
+
+
+@contextmanager
+def display() -> Iterator[Display]:
+    if not sys.stderr.isatty():
+        yield Display(None)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bars:
+        yield Display(bars)

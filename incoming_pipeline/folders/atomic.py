@@ -1,0 +1,92 @@
+"""Writes and moves that a crash or a full disk cannot leave half done."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+CHUNK = 1 << 20
+_PREFIX, _SUFFIX = ".incoming-", ".tmp"
+_MAX_NAME_BYTES = 255
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def temporary_in(folder: Path) -> Path:
+    return folder / f"{_PREFIX}{uuid.uuid4().hex}{_SUFFIX}"
+
+
+def remove_temporaries(folder: Path) -> None:
+    for path in folder.glob(f"{_PREFIX}*{_SUFFIX}"):
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def synced(path: Path) -> Iterator[BinaryIO]:
+    """A new file that is on the disk once the block ends."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def writing(target: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
+    """A file that appears under its name whole, or not at all."""
+    temporary = temporary_in(target.parent)
+    try:
+        with synced(temporary) as file:
+            yield file
+        if replace:
+            temporary.replace(target)
+        else:
+            # Unlike a rename, a link fails when a rival has just taken the name.
+            target.hardlink_to(temporary)
+    finally:
+        temporary.unlink(missing_ok=True)
+    sync_folder(target.parent)
+
+
+def copy(source: Path, target: Path) -> None:
+    with source.open("rb") as original, writing(target) as file:
+        shutil.copyfileobj(original, file, CHUNK)
+
+
+def move(source: Path, target: Path) -> None:
+    """Move into a folder that only the holder of the feed's lock writes to."""
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+    source.rename(target)
+    sync_folder(target.parent)
+    if source.parent != target.parent:
+        sync_folder(source.parent)
+
+
+def remove(path: Path) -> None:
+    try:
+        path.unlink()
+    except FileNotFoundError:
+        return
+    sync_folder(path.parent)
+
+
+def fit_name(stem: str, ending: str) -> str:
+    """The name, with as much of its stem as the file system has room for."""
+    room = _MAX_NAME_BYTES - len(ending.encode())
+    return stem.encode()[: max(room, 0)].decode(errors="ignore") + ending
+
+
+def free_name(folder: Path, stem: str, ending: str) -> str:
+    names = (fit_name(stem, ending if n == 1 else f"~{n}{ending}") for n in count(1))
+    return next(name for name in names if not os.path.lexists(folder / name))

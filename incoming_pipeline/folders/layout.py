@@ -1,0 +1,27 @@
+"""Where things are in a feed's folder."""
+
+import shutil
+from pathlib import Path
+
+
+class Folders:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.input = root / "Input"
+        self.process = root / "Process"
+        self.archive = root / "Archive"
+        self.error = root / "Error"
+        self.blocked = root / "BLOCKED"
+        self.state = root / ".state"
+        self.work = self.process / ".work"
+
+    @property
+    def all(self) -> tuple[Path, ...]:
+        return self.input, self.process, self.archive, self.error, self.state
+
+    def make(self) -> None:
+        for folder in self.all:
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def clear_work(self) -> None:
+        shutil.rmtree(self.work, ignore_errors=True)

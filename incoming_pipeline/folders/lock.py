@@ -1,0 +1,30 @@
+"""OS locks, which end with their holder however it dies."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def hold(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Raises BlockingIOError when it is taken and `wait` is false."""
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+@contextmanager
+def peek(path: Path) -> Iterator[bool]:
+    """Whether somebody holds it. If not, nobody can until the block ends."""
+    if not path.exists():
+        yield False
+        return
+    with path.open("rb") as file:
+        try:
+            # Shared, so that two who only look never take each other for a runner.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            held = False
+        except BlockingIOError:
+            held = True
+        yield held

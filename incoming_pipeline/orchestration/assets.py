@@ -1,0 +1,106 @@
+"""A lane's four steps, as four assets for each of its feeds."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from incoming_pipeline.config import Feed, Lane
+from incoming_pipeline.folders.memory import Due
+from incoming_pipeline.model.delivery import STEPS, Step
+from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.orchestration import checks, metadata
+from incoming_pipeline.orchestration.followers import followers
+from incoming_pipeline.orchestration.names import FOLLOWERS_TAG, RESOURCE, asset_key
+from incoming_pipeline.orchestration.partitions import (
+    add_partition,
+    partitions_of,
+    prune_partitions,
+)
+from incoming_pipeline.orchestration.resources import failure
+
+if TYPE_CHECKING:
+    from incoming_pipeline.runner.turn import Turn
+
+
+def lane_assets(lane: Lane) -> list[dg.AssetsDefinition]:
+    partitions = partitions_of(lane)
+    return [_step_asset(lane, step, partitions) for step in STEPS]
+
+
+def _spec(lane: Lane, feed: Feed, step: Step) -> dg.AssetSpec:
+    # No member's table loads until all of the group has been validated.
+    sources = lane.feeds if step is Step.LOAD else () if step is Step.CLAIM else (feed,)
+    kind = {
+        Step.CLAIM: "excel" if feed.format.type_of(feed.pattern) == "xlsx" else "file",
+        Step.VALIDATE: "pandera",
+        Step.LOAD: lane.database.backend.replace("postgresql", "postgres"),
+        Step.ARCHIVE: "file",
+    }[step]
+    table = {"dagster/table_name": feed.table_name} if step is Step.LOAD else {}
+    return dg.AssetSpec(
+        asset_key(feed.name, step),
+        deps=[asset_key(source.name, Step(step - 1)) for source in sources],
+        description=metadata.description(feed, step),
+        group_name=feed.name,
+        kinds={kind},
+        metadata=metadata.column_schema(feed.columns, step) | table,
+        skippable=True,
+    )
+
+
+def _step_asset(
+    lane: Lane, step: Step, partitions: dg.PartitionsDefinition[str]
+) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=f"{lane.name}__{step.name.lower()}",
+        specs=[_spec(lane, feed, step) for feed in lane.feeds],
+        check_specs=[checks.valid_spec(feed) for feed in lane.feeds if step is Step.VALIDATE],
+        partitions_def=partitions,
+        required_resource_keys={RESOURCE},
+        can_subset=True,
+    )
+    def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        turn = getattr(context.resources, RESOURCE).of(lane, context.run.run_id)
+        try:
+            yield from _materialize(context, turn, step)
+        except IncomingError as error:
+            raise failure(error) from None
+
+    return asset
+
+
+def _materialize(context: dg.AssetExecutionContext, turn: "Turn", step: Step) -> Iterator[Any]:
+    key = context.partition_key
+    if step is Step.CLAIM:
+        add_partition(context.instance, turn.lane, key)
+        if "dagster/schedule_name" in context.run.tags:
+            Due().write(turn.folders.state)
+    try:
+        work = turn.advance(step, key)
+    except IncomingError as error:
+        if step is Step.VALIDATE:
+            yield from _check_results(context, turn, str(error))
+        raise
+    if work is None:
+        context.log.info(f"{key} had finished already, so nothing loads. See: incoming status")
+        return
+    for delivery in work.flight.deliveries:
+        if (asset := asset_key(delivery.feed, step)) in context.selected_asset_keys:
+            facts = metadata.materialization(work, delivery, step)
+            yield dg.MaterializeResult(asset_key=asset, metadata=facts)
+    yield from _check_results(context, turn)
+    if step is Step.ARCHIVE:
+        if FOLLOWERS_TAG in context.run.tags:
+            yield from followers(context.instance, turn)
+        prune_partitions(context.instance, turn.lane)
+
+
+def _check_results(
+    context: dg.AssetExecutionContext, turn: "Turn", reason: str | None = None
+) -> Iterator[dg.AssetCheckResult]:
+    selected = {check.asset_key for check in context.selected_asset_check_keys}
+    if turn.work:
+        for delivery in turn.work.flight.deliveries:
+            if asset_key(delivery.feed, Step.VALIDATE) in selected:
+                yield dg.AssetCheckResult(**checks.valid(turn.work, delivery, reason))

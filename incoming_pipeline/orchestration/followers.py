@@ -1,0 +1,57 @@
+"""Taking the files behind a run's own, since a run costs more than a small file does."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from incoming_pipeline.model.delivery import STEPS
+from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.orchestration import checks, metadata
+from incoming_pipeline.orchestration.names import asset_key
+from incoming_pipeline.orchestration.partitions import add_partition
+
+if TYPE_CHECKING:
+    from incoming_pipeline.runner.turn import Turn
+
+MOST_FOLLOWERS = 250
+MOST_SECONDS = 60
+
+Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
+
+
+def followers(instance: dg.DagsterInstance, turn: "Turn") -> Iterator[Event]:
+    """A follower that fails validation is left to a run of its own, which takes the blame."""
+    deadline = time.monotonic() + MOST_SECONDS
+    for _ in range(MOST_FOLLOWERS):
+        key = turn.next_key()
+        if key is None or time.monotonic() > deadline:
+            return
+        try:
+            events = list(load_one(instance, turn, key, hand_back=True))
+        except Refused:
+            return
+        if not events:
+            return
+        yield from events
+
+
+def load_one(
+    instance: dg.DagsterInstance, turn: "Turn", key: str, *, hand_back: bool = False
+) -> Iterator[Event]:
+    """Take a delivery through the same four steps, and report them for its own partition."""
+    add_partition(instance, turn.lane, key)
+    work = turn.complete(key, hand_back=hand_back)
+    if work is None:
+        return
+    for step in STEPS:
+        for delivery in work.flight.deliveries:
+            facts = metadata.materialization(work, delivery, step)
+            yield dg.AssetMaterialization(
+                asset_key(delivery.feed, step), metadata=facts, partition=key
+            )
+    for delivery in work.flight.deliveries:
+        # Only a check that says something new is worth an event.
+        if delivery.counts.rejected or not hand_back:
+            yield dg.AssetCheckEvaluation(**checks.valid(work, delivery))

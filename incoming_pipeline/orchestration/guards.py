@@ -1,0 +1,46 @@
+"""The sensors that watch runs: a run that fails or is cancelled blocks its feed."""
+
+import dagster as dg
+
+from incoming_pipeline.config import Project
+from incoming_pipeline.orchestration.runs import Status, free_dead_runs
+from incoming_pipeline.runner.watch import block_failed_run
+
+_RUNNING = dg.DefaultSensorStatus.RUNNING
+
+
+def guard_sensors(project: Project) -> list[dg.SensorDefinition]:
+    @dg.sensor(
+        name="incoming_dead_runs",
+        description="Fails the runs whose process has died, which frees their slots.",
+        minimum_interval_seconds=10,
+        default_status=_RUNNING,
+    )
+    def dead_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        freed = free_dead_runs(context.instance, project)
+        return dg.SkipReason(f"Freed {', '.join(freed)}." if freed else "No run has died.")
+
+    return [
+        _blocking(project, "incoming_run_failure", Status.FAILURE, "ended with its run's failure"),
+        _blocking(project, "incoming_run_cancel", Status.CANCELED, "was cancelled"),
+        dead_runs,
+    ]
+
+
+def _blocking(
+    project: Project, name: str, status: Status, what_happened: str
+) -> dg.SensorDefinition:
+    @dg.run_status_sensor(
+        name=name,
+        run_status=status,
+        description="Blocks the feed whose delivery the run still had in hand.",
+        # Runs from a command line belong to no code location.
+        monitor_all_code_locations=True,
+        minimum_interval_seconds=5,
+        default_status=_RUNNING,
+    )
+    def sensor(context: dg.RunStatusSensorContext) -> None:
+        for lane in project.lanes.values():
+            block_failed_run(project, lane, context.dagster_run.run_id, what_happened)
+
+    return sensor

@@ -1,0 +1,64 @@
+"""Dagster's own folder for a project. Importing this module does not import Dagster."""
+
+import os
+from pathlib import Path
+
+from incoming_pipeline.config import Project
+from incoming_pipeline.folders import atomic
+
+LOCATION = "incoming"
+
+_HEADER = "# Written by incoming. To keep edits of your own, remove this line.\n"
+INSTANCE_SETTINGS = """\
+telemetry:
+  enabled: false
+
+concurrency:
+  runs:
+    max_concurrent_runs: -1
+    tag_concurrency_limits:
+      - key: incoming/feed
+        limit: {max_parallel_feeds}
+
+run_queue:
+  dequeue_interval_seconds: 1
+
+sensors:
+  use_threads: true
+  num_workers: 4
+
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
+"""
+
+
+_WORKSPACE = f"""\
+load_from:
+  - python_module:
+      module_name: incoming_pipeline.definitions
+      location_name: {LOCATION}
+"""
+
+
+def workspace(home: Path) -> Path:
+    path = home / "incoming-workspace.yaml"
+    path.write_text(_WORKSPACE, "utf-8")
+    return path
+
+
+def dagster_home(project: Project) -> Path:
+    """DAGSTER_HOME as it is, or else .incoming, with settings that follow feeds.yaml."""
+    if given := os.environ.get("DAGSTER_HOME"):
+        home = Path(given).expanduser().absolute()
+    else:
+        home = project.root / ".incoming"
+    home.mkdir(parents=True, exist_ok=True)
+    path = home / "dagster.yaml"
+    wanted = _HEADER + INSTANCE_SETTINGS.format(max_parallel_feeds=project.max_parallel_feeds)
+    found = path.read_text("utf-8") if path.exists() else _HEADER
+    if found.startswith(_HEADER) and found != wanted:
+        with atomic.writing(path, replace=True) as file:
+            file.write(wanted.encode())
+    return home

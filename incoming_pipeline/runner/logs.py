@@ -1,0 +1,57 @@
+"""Logging, which never fails a load."""
+
+import json
+import logging
+import logging.config
+from contextlib import suppress
+from copy import deepcopy
+from datetime import UTC, datetime
+from typing import Any
+
+from incoming_pipeline.config import Project
+
+LOGGER = logging.getLogger("incoming")
+_TAGS = ("feed", "file", "run")
+_FACTS = ("step", "outcome", "seconds", "rows_read", "rows_loaded", "rows_rejected", "rows_skipped")
+
+
+class JsonFormatter(logging.Formatter):
+    """One JSON object a line, with the record's feed, file, run, step and counts."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(
+            {
+                "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
+                "level": record.levelname,
+                "message": record.getMessage(),
+                **{name: getattr(record, name) for name in _TAGS + _FACTS if hasattr(record, name)},
+            }
+        )
+
+
+class _Console(logging.StreamHandler[Any]):
+    def __init__(self, level: int) -> None:
+        super().__init__()
+        self.setLevel(level)
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(feed)s: %(message)s"))
+
+
+def configure(project: Project, console_level: int) -> None:
+    LOGGER.setLevel(logging.INFO)
+    problem = None
+    if project.logging:
+        defaults = {"version": 1, "disable_existing_loggers": False}
+        try:
+            logging.config.dictConfig(defaults | deepcopy(dict(project.logging)))
+        except Exception as error:
+            problem = ": ".join(map(str, filter(None, (error, error.__cause__))))
+    LOGGER.handlers = [h for h in LOGGER.handlers if not isinstance(h, _Console)]
+    LOGGER.addHandler(_Console(console_level))
+    if problem:
+        log(logging.ERROR, f"The logging setting is not in use: {problem}")
+
+
+def log(level: int, message: str, **tags: object) -> None:
+    # Handlers catch their own errors, but for those that open their destination late.
+    with suppress(Exception):
+        LOGGER.log(level, message, extra=dict.fromkeys(_TAGS, "-") | tags)

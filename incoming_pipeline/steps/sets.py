@@ -1,0 +1,61 @@
+"""The seen-before rules for a group's set."""
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.archives import unpack
+from incoming_pipeline.folders.content import fingerprint
+from incoming_pipeline.model.errors import RuleStop
+from incoming_pipeline.model.keys import date_label
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.steps.claim import new_delivery
+from incoming_pipeline.steps.seen import judge
+from incoming_pipeline.steps.work import Work
+
+
+def judge_set(work: Work) -> None:
+    ledger = work.link.open().ledger
+    moment = work.flight.deliveries[0].file_time
+    names = tuple(feed.name for feed in work.lane.feeds)
+    if moment and (loaded := ledger.find(feed=names, status="loaded", file_time=moment)):
+        _judge_resent(work, {entry.feed: entry for entry in loaded}, date_label(moment))
+        return
+    for feed, delivery, _ in work.members():
+        judge(feed, delivery, ledger, forced=work.flight.forced)
+    if any(delivery.outcome == "loaded" for delivery in work.flight.deliveries):
+        # Other keys may be withheld this time, so an unchanged extract is staged afresh.
+        for feed, delivery, _ in work.members():
+            if delivery.outcome == "duplicate" and feed.mode != "append":
+                delivery.outcome, delivery.note = "loaded", None
+
+
+def _judge_resent(work: Work, loaded: dict[str, Entry], date: str) -> None:
+    deliveries = work.flight.deliveries
+    news = [d for d in deliveries if d.feed not in loaded or d.sha256 != loaded[d.feed].sha256]
+    if not news and all(feed.on_duplicate in (None, "skip") for feed, _, _ in work.members()):
+        for delivery in deliveries:
+            delivery.outcome = "duplicate"
+            delivery.note = f"has the bytes of id {loaded[delivery.feed].id}"
+        return
+    if not work.flight.forced:
+        raise RuleStop(
+            f"{(news or deliveries)[0].name} is a correction for {date}, which has loaded. With "
+            "--force that date loads again, the other members' files coming from Archive."
+        )
+    present = {delivery.feed for delivery in deliveries}
+    for feed in work.lane.feeds:
+        if feed.name in loaded and feed.name not in present:
+            _restore(work, feed, loaded[feed.name])
+    for delivery in deliveries:
+        delivery.replaces = [loaded[delivery.feed].id] if delivery.feed in loaded else []
+
+
+def _restore(work: Work, feed: Feed, entry: Entry) -> None:
+    delivery = new_delivery(feed, entry.file_name, work.link.open().ledger.allocate(1))
+    delivery.restored, delivery.sha256 = True, entry.sha256
+    delivery.note = f"restored from the archive of id {entry.id}"
+    work.flight.deliveries.append(delivery)
+    work.save()
+    path = work.folders.path_of(delivery)
+    with atomic.writing(path) as file:
+        unpack(feed, entry, file)
+    delivery.fingerprint = fingerprint(path)
