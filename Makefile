@@ -11,10 +11,10 @@ dev: $(READY)  ## Open the Dagster UI on the example
 	$(BIN)/incoming --config data/feeds.yaml dev
 
 test: lint  ## Every check
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist loadgroup
 
 quick: $(READY)  ## The tests that start no server, browser or daemon
-	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
+	$(BIN)/pytest -n auto --dist loadgroup -m "not slow"
 
 lint: $(READY)
 	$(BIN)/ruff check .

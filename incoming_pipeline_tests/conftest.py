@@ -5,6 +5,7 @@ import os
 import pytest
 
 from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer
+from incoming_pipeline_tests.support.site import Site
 
 
 def _running(kind):
@@ -59,3 +60,15 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _forbid_skip((yield))
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A project on DuckDB."""
+    return Site(tmp_path)
+
+
+@pytest.fixture
+def anywhere(tmp_path, database_url):
+    """A project on each of the databases."""
+    return Site(tmp_path, database_url)
