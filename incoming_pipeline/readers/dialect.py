@@ -79,9 +79,7 @@ class Dialect:
 
     def count(self, records: pl.Expr) -> pl.Expr:
         """How many fields each record has, without making them."""
-        if self.delimiter is None:
-            return pl.lit(1)
-        return (self.delimiter + records).str.count_matches(self._token)
+        return (str(self.delimiter) + records).str.count_matches(self._token)
 
     def split(self, records: pl.Expr) -> pl.Expr:
         """Each well-formed record's values, as a list."""

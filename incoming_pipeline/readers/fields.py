@@ -12,6 +12,7 @@ COUNT = "count"
 
 # Past this many fields the pattern for a regular record outgrows the regex engine's fast mode.
 _WIDEST_PATTERN = 250
+_LARGEST_BLOCK = 32 << 20
 
 
 def split_any(records: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
@@ -27,11 +28,16 @@ def split_any(records: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
 
 def check_columns(records: pl.DataFrame, dialect: Dialect) -> None:
     is_long = records[TEXT].str.len_bytes() >= limits.COLUMNS
-    if is_long.any():
-        # The start of a record settles most cases, and saves counting millions of fields.
-        for text in (pl.col(TEXT).str.head(100 * limits.COLUMNS), pl.col(TEXT)):
-            for line in records.filter(is_long).filter(dialect.count(text) > limits.COLUMNS)[LINE]:
-                raise limits.too_many_columns(f"line {line}")
+    if dialect.delimiter is None or not is_long.any():
+        return
+    long = records.filter(is_long)
+    # The start of a record settles most cases, and saves counting millions of fields.
+    for text in (pl.col(TEXT).str.head(100 * limits.COLUMNS), pl.col(TEXT)):
+        suspects = long.filter(
+            text.str.count_matches(dialect.delimiter, literal=True) >= limits.COLUMNS
+        )
+        for line in suspects.filter(dialect.count(text) > limits.COLUMNS)[LINE]:
+            raise limits.too_many_columns(f"line {line}")
 
 
 def split_regular(
@@ -44,9 +50,10 @@ def split_regular(
     """
     texts, lines = block.records[TEXT], block.records[LINE]
     lengths = texts.str.len_bytes()
-    # Padding a multitude of short records would take any amount of memory.
-    is_dense = 0 < len(texts) * width <= 2 * (int(lengths.sum()) + len(texts))
-    if is_dense and dialect.delimiter and f"{dialect.delimiter}{dialect.quote}".isascii():
+    size = int(lengths.sum()) + len(texts)
+    # Padding a multitude of short records, or copying a huge one, would take too much memory.
+    is_lean = 0 < len(texts) * width <= 2 * size <= _LARGEST_BLOCK * 2
+    if is_lean and dialect.delimiter and f"{dialect.delimiter}{dialect.quote}".isascii():
         data = block.source or _joined(texts)
         plain = Dialect(dialect.delimiter)
         if not dialect.has_marks(data) or dialect.as_needed_by(texts) == plain:
