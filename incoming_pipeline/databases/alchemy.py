@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -140,10 +140,11 @@ class Alchemy(Backend):
         self.connection.commit()
 
     def _rollback(self) -> None:
-        # SQLAlchemy passes a rollback on only if it knows of a transaction.
-        if not self.connection.get_transaction() and not self.connection.invalidated:
-            self.connection.begin()
         self.connection.rollback()
+        # SQLAlchemy sends nothing after a handler's commit or a failed one, yet a transaction may
+        # be open then.
+        if not self.connection.invalidated:
+            self.connection.begin().rollback()
 
     def _mark(self) -> None:
         self._query(f"SAVEPOINT {SAVEPOINT}")
@@ -212,7 +213,7 @@ class Alchemy(Backend):
     # Rows
 
     def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
-        sql = self._spell(self.insert_sql(table))
+        sql = self._spell(self.insert_sql(self.qualified(table), table.names))
         for frame in frames:
             for part in frame.iter_slices(ROWS_PER_INSERT):
                 with self.statement():
@@ -223,9 +224,9 @@ class Alchemy(Backend):
             named = self.dialect.paramstyle == "named"
             cursor.executemany(sql, list(map(self._bind, rows)) if named else rows)
 
-    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
+    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
         with self.statement():
             try:
-                return self._change(self.insert_sql(table), values) > 0
+                return self._change(self.insert_sql(table, row), list(row.values())) > 0
             except self._driver.IntegrityError:
                 return False

@@ -1,7 +1,7 @@
 """What each database's module provides. The SQL here is what most of them accept."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -137,12 +137,12 @@ class Backend(Session):
         """The bulk path. The frames have exactly the relation's columns, in its order."""
 
     @abstractmethod
-    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
-        """Insert a row. If its first column is taken, give False and keep the transaction."""
+    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
+        """Insert a row. If its `id` is taken, give False and keep the transaction."""
 
-    def insert_sql(self, table: Relation) -> str:
-        names, marks = self.quote_all(table.names), ", ".join(PARAM * len(table.columns))
-        return f"INSERT INTO {self.qualified(table)} ({names}) VALUES ({marks})"
+    def insert_sql(self, table: str, names: Collection[str]) -> str:
+        marks = ", ".join(PARAM * len(names))
+        return f"INSERT INTO {table} ({self.quote_all(names)}) VALUES ({marks})"
 
     def limit(self, count: int) -> str:
         return f"LIMIT {count}"

@@ -158,13 +158,14 @@ class Database:
         self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int
     ) -> tuple[Relation, Iterator["pl.DataFrame"]] | None:
         """The columns to load, checked against the table as it now is, and their frames."""
-        frames = (_fit(table, frame, file_id) for frame in rows if frame.height)
+        then = {column.name: column for column in table.columns}
+        frames = (_fit(table, then, frame, file_id) for frame in rows if frame.height)
         if (first := next(frames, None)) is None:
             return None
         target = self._existing(table.name, self._backend.find_for_writing(table.name))
         now = {column.name: column for column in target.columns}
         for name in first.columns:
-            if name not in now or _limits(now[name]) != _limits(_column(table, name)):
+            if name not in now or not _same_limits(now[name], then[name]):
                 raise DatabaseFault(
                     f"table {table.name}, column {name}: it was changed or dropped after "
                     "the file was checked against it. Read the file again"
@@ -180,18 +181,24 @@ def _column(table: Table, name: str) -> TableColumn:
     return column
 
 
-def _limits(column: TableColumn) -> TableColumn:
+def _same_limits(now: TableColumn, then: TableColumn) -> bool:
     """Only what decides whether a value would be altered on its way in."""
-    return replace(column, native="", nullable=True, has_default=False)
+    return now == then or now == replace(
+        then, native=now.native, nullable=now.nullable, has_default=now.has_default
+    )
 
 
-def _fit(table: Table, frame: "pl.DataFrame", file_id: int) -> "pl.DataFrame":
+def _fit(
+    table: Table, by_name: Mapping[str, TableColumn], frame: "pl.DataFrame", file_id: int
+) -> "pl.DataFrame":
     """The frame under the table's names, with `_file_id` and `_line` if the table has them."""
     import polars as pl
 
     fitted = []
-    for series in frame.drop(LINE).iter_columns():
-        column = _column(table, series.name)
+    for series in frame.iter_columns():
+        if series.name == LINE:
+            continue
+        column = by_name.get(series.name) or _column(table, series.name)
         if series.dtype != column.type.dtype:
             raise DatabaseFault(
                 f"table {table.name}, column {column.name}: it is {column.native}, but the values "
@@ -201,7 +208,8 @@ def _fit(table: Table, frame: "pl.DataFrame", file_id: int) -> "pl.DataFrame":
     ids = pl.Series(FILE_ID, [file_id], pl.Int64).new_from_index(0, frame.height)
     for series in (ids, frame[LINE]):
         if (origin := table.column(series.name)) and not origin.generated:
-            fitted.append(series.cast(origin.type.dtype).alias(origin.name))
+            typed = series if origin.type == INTEGER else series.cast(origin.type.dtype)
+            fitted.append(typed.alias(origin.name))
     return pl.DataFrame(fitted)
 
 

@@ -1,9 +1,10 @@
 """DuckDB, through its own driver and Arrow."""
 
 import fcntl
+import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
@@ -27,9 +28,12 @@ if TYPE_CHECKING:
 SETTINGS = {
     # Inserts take half the time without it, and `_line` keeps the order.
     "preserve_insertion_order": "false",
-    "memory_limit": "300MB",
+    "memory_limit": "500MB",
+    # Each thread needs its share of that memory.
+    "threads": str(min(os.cpu_count() or 1, 4)),
 }
 BYTES_PER_INSERT = 32_000_000
+CACHE_WHILE_LOADING = "64MB"
 SECONDS_FOR_OTHER_PROGRAMS = 2
 LENT = "temp.main._incoming_lent"
 
@@ -53,6 +57,7 @@ class DuckDB(Backend):
 
     def _connect(self, file: Path | None) -> None:
         settings: dict[str, Any] = SETTINGS | dict(parse_qsl(self.url.secret.partition("?")[2]))
+        self._memory_limit = settings["memory_limit"]
         if file and file.exists():
             self._refuse_if_held(file)
         if file and self.duckdb_factory and not self.read_only:
@@ -63,6 +68,7 @@ class DuckDB(Backend):
         self.resources.callback(self.connection.close)
         [(self._catalog,)] = self._query("SELECT current_database()")
         self._query("SET enable_progress_bar = false")
+        self._found: dict[str, tuple[Relation, list[Row] | None]] = {}
         self._restore_settings()
 
     def _refuse_if_held(self, file: Path) -> None:
@@ -81,6 +87,12 @@ class DuckDB(Backend):
 
     def _restore_settings(self) -> None:
         self._query(f"SET TimeZone = 'UTC'; USE {self.quote(self._catalog)}.main")
+
+    def _fault(self, error: Exception) -> DatabaseFault:
+        if isinstance(error, duckdb.OutOfMemoryException):
+            cause = str(error).partition("\n")[0]
+            error = MemoryError(f"{cause}. Allow more in the database's URL: ?memory_limit=4GB")
+        return super()._fault(error)
 
     # Statements and transactions
 
@@ -150,8 +162,24 @@ class DuckDB(Backend):
             return f"temp.main.{self.quote(table.name)}"
         return f"{self.quote(self._catalog)}.{super().qualified(table)}"
 
+    def find(self, name: str) -> Relation | None:
+        if not self.in_transaction:  # Inside one, asking after a dropped table would abort it.
+            with suppress(DatabaseFault):
+                return self.find_for_writing(name)
+        return super().find(name)
+
     def find_for_writing(self, name: str) -> Relation | None:
-        return self.find(name)
+        """A search reads the whole catalog, so it is repeated only when the table has changed."""
+        found, shape = self._found.pop(name, (None, None))
+        if not found or self._shape(found) != shape:
+            if not (found := super().find(name)):
+                return None
+            shape = self._shape(found)
+        self._found[name] = found, shape
+        return found
+
+    def _shape(self, table: Relation) -> list[Row]:
+        return self.query(f"DESCRIBE {self.qualified(table)}")
 
     def tables_like(self, schema: str | None, name: str) -> list[Relation]:
         rows = self.query(
@@ -188,13 +216,25 @@ class DuckDB(Backend):
         sql = f"INSERT INTO {self.qualified(table)} ({self.quote_all(table.names)})"
         for frame in _gathered(frames):
             with self.statement():
-                self.connection.register("_incoming_rows", _ArrowStream(frame))
-                self._query(f"{sql} SELECT * FROM temp.main._incoming_rows")
-                self.connection.unregister("_incoming_rows")
+                # DuckDB finds the variable by its name. `register` would keep every frame in
+                # memory until the transaction ends.
+                _incoming_rows = _ArrowStream(frame)
+                self.connection.execute(f"{sql} SELECT * FROM _incoming_rows")
+                if frame.estimated_size() >= BYTES_PER_INSERT:
+                    self._trim_cache()
 
-    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
-        taken = f"SELECT 1 FROM {self.qualified(table)} WHERE {table.names[0]} = {PARAM}"
-        return not self.query(taken, values[:1]) and self.change(self.insert_sql(table), values) > 0
+    def _trim_cache(self) -> None:
+        """Drop written blocks, which would fill all the memory allowed and never be read."""
+        # On a connection of its own, since a refusal would abort the transaction.
+        with self.connection.cursor() as other:
+            with suppress(duckdb.OutOfMemoryException):
+                other.execute(f"SET memory_limit = '{CACHE_WHILE_LOADING}'")
+            other.execute("SET memory_limit = ?", [self._memory_limit])
+
+    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
+        if self.query(f"SELECT 1 FROM {table} WHERE id = {PARAM}", [row["id"]]):
+            return False
+        return self.change(self.insert_sql(table, row), list(row.values())) > 0
 
     def exact_text(self, expression: str) -> str:
         return f"encode(CAST({expression} AS VARCHAR))"

@@ -11,8 +11,6 @@ from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM
 from incoming_pipeline.model.errors import AlreadyRecorded, DatabaseFault
 from incoming_pipeline.model.ledger import Entry, Status
-from incoming_pipeline.model.table import TableColumn
-from incoming_pipeline.model.types import TEXT
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,7 +30,6 @@ class Ledger:
 
     def __init__(self, backend: Backend, schema: str, *, exists: bool = True) -> None:
         self._backend = backend
-        self._schema = schema
         self._exists = exists
         self._files, self._rejects, self._state = (
             backend.qualified(Relation(schema, name)) for name in (FILES, REJECTS, STATE)
@@ -61,7 +58,8 @@ class Ledger:
             return []
         where, params = self._where(equal)
         first, direction = self._field(order_by), "DESC" if newest_first else "ASC"
-        by_id = f"ORDER BY id {direction}"
+        # With no limit, a planner should choose its index for the filter and not for the order.
+        by_id = f"ORDER BY id{'' if limit else ' + 0'} {direction}"
         # Two queries, since not every database can put nulls last and still use an index.
         with_nulls_last = [
             f"AND {first} IS NOT NULL ORDER BY {first} {direction}, id {direction}",
@@ -132,8 +130,8 @@ class Ledger:
                 return
 
     def _insert(self, entry: Entry) -> bool:
-        table = Relation(self._schema, FILES, tuple(TableColumn(name, TEXT) for name in FIELDS))
-        return self._backend.insert_new(table, [_storable(getattr(entry, name)) for name in FIELDS])
+        values = {name: _storable(getattr(entry, name)) for name in FIELDS}
+        return self._backend.insert_new(self._files, values)
 
     def _overwrite(self, entry: Entry, *statuses: Status) -> bool:
         values = {name: getattr(entry, name) for name in FIELDS if name != "id"}

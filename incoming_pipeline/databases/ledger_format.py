@@ -36,7 +36,7 @@ _FILE_INDEXES = (
     ("set_id",),
     ("feed", "id"),
     ("feed", "status", "id"),
-    ("feed", "rule_status", "id"),
+    ("feed", "rule_status", "status", "id"),
     ("feed", "partition_key", "id"),
     ("feed", "file_name", "status", "id"),
     ("feed", "sha256", "status", "id"),

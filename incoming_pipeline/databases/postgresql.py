@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
@@ -193,8 +193,9 @@ class PostgreSQL(Alchemy):
             if table.schema == self.temporary_schema:
                 self._query(f"ANALYZE {self.qualified(table)}")
 
-    def insert_new(self, table: Relation, values: Sequence[object]) -> bool:
-        return self.change(f"{self.insert_sql(table)} ON CONFLICT DO NOTHING", values) > 0
+    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
+        sql = f"{self.insert_sql(table, row)} ON CONFLICT DO NOTHING"
+        return self.change(sql, list(row.values())) > 0
 
     def exact_text(self, expression: str) -> str:
         return f'CAST({expression} AS text) COLLATE "C"'
