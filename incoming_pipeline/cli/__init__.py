@@ -3,7 +3,7 @@
 import os
 import sys
 
-from incoming_pipeline.cli import inspecting, loading, starting  # noqa: F401
+from incoming_pipeline.cli import inspecting, loading, serving, starting  # noqa: F401
 from incoming_pipeline.cli.app import app
 from incoming_pipeline.cli.output import complain
 from incoming_pipeline.model.errors import IncomingError

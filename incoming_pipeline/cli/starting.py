@@ -1,7 +1,6 @@
-"""The commands that start things: a project, a feed, the example and the UI."""
+"""The commands that start things: a project, a feed and the example."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +8,9 @@ from typing import Annotated
 import typer
 
 from incoming_pipeline.cli.app import app, examples, open_project
-from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.output import say
 from incoming_pipeline.config.document import Document
-from incoming_pipeline.config.loader import CONFIG_NAME, CONFIG_VARIABLE
+from incoming_pipeline.config.loader import CONFIG_NAME
 from incoming_pipeline.model.errors import ConfigError
 
 Directory = Annotated[
@@ -84,23 +83,3 @@ def demo(context: typer.Context, directory: Directory = Path()) -> None:
     code = run_lanes(project, list(project.lanes.values()))
     example.show(project, directory)
     raise typer.Exit(code)
-
-
-@app.command(epilog=examples("dev", "dev --port 3001"))
-def dev(
-    context: typer.Context, port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000
-) -> None:
-    """Start the Dagster UI on 127.0.0.1, with the sensors on."""
-    from incoming_pipeline.orchestration.home import dagster_home, workspace
-
-    project = open_project(context)
-    home = dagster_home(project)
-    programs = str(Path(sys.executable).parent)
-    environment = os.environ | {
-        "DAGSTER_HOME": str(home),
-        CONFIG_VARIABLE: str(project.path),
-        "PATH": os.pathsep.join([programs, os.environ.get("PATH", os.defpath)]),
-    }
-    complain(f"The UI will be at http://127.0.0.1:{port}. Ctrl-C stops it.")
-    arguments = ["dev", "-w", str(workspace(home)), "-h", "127.0.0.1", "-p", str(port)]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)

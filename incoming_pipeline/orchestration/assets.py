@@ -11,13 +11,13 @@ from incoming_pipeline.model.delivery import STEPS, Step
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.orchestration import checks, metadata
 from incoming_pipeline.orchestration.followers import followers
-from incoming_pipeline.orchestration.names import FOLLOWERS_TAG, RESOURCE, asset_key
+from incoming_pipeline.orchestration.names import FEED_TAG, FOLLOWERS_TAG, RESOURCE, asset_key
 from incoming_pipeline.orchestration.partitions import (
     add_partition,
     partitions_of,
     prune_partitions,
 )
-from incoming_pipeline.orchestration.resources import failure
+from incoming_pipeline.orchestration.resources import as_failure
 
 if TYPE_CHECKING:
     from incoming_pipeline.runner.turn import Turn
@@ -61,11 +61,13 @@ def _step_asset(
         can_subset=True,
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        turn = getattr(context.resources, RESOURCE).of(lane, context.run.run_id)
-        try:
+        turns = getattr(context.resources, RESOURCE)
+        with as_failure(turns.project):
+            turn = turns.of(lane, context.run.run_id)
             yield from _materialize(context, turn, step)
-        except IncomingError as error:
-            raise failure(error) from None
+            if FEED_TAG not in context.run.tags:
+                # The run's next step may be a user's own, which opens the same DuckDB file.
+                turn.link.close()
 
     return asset
 

@@ -13,7 +13,12 @@ from incoming_pipeline.orchestration.checks import on_time_check
 from incoming_pipeline.orchestration.guards import guard_sensors
 from incoming_pipeline.orchestration.names import RESOURCE
 from incoming_pipeline.orchestration.resources import turns_resource
-from incoming_pipeline.orchestration.sensors import lane_schedule, lane_sensor
+from incoming_pipeline.orchestration.sensors import (
+    lane_schedule,
+    lane_sensor,
+    needs_watcher,
+    watcher,
+)
 from incoming_pipeline.runner import logs
 
 
@@ -21,11 +26,13 @@ def build_definitions(config: str | Path | None = None) -> dg.Definitions:
     """The assets, jobs, sensors and schedules of a feeds.yaml, to merge with your own."""
     project = load_project(find_config(Path(config) if config else None))
     logs.configure(project, logging.INFO)
+    parts = {name: loading_definitions(lane) for name, lane in project.lanes.items()}
+    sensors = guard_sensors(project)
+    if needs_watcher(project):
+        sensors.append(watcher(project, [job for part in parts.values() for job in part["jobs"]]))
     return dg.Definitions.merge(
-        *(_lane_definitions(project, lane) for lane in project.lanes.values()),
-        dg.Definitions(
-            sensors=guard_sensors(project), resources={RESOURCE: turns_resource(project)}
-        ),
+        *(_lane_definitions(project, lane, parts[name]) for name, lane in project.lanes.items()),
+        dg.Definitions(sensors=sensors, resources={RESOURCE: turns_resource(project)}),
     )
 
 
@@ -44,8 +51,7 @@ def loading_definitions(lane: Lane) -> dict[str, Any]:
     }
 
 
-def _lane_definitions(project: Project, lane: Lane) -> dg.Definitions:
-    parts = loading_definitions(lane)
+def _lane_definitions(project: Project, lane: Lane, parts: dict[str, Any]) -> dg.Definitions:
     sensed = parts.pop("jobs")
     return dg.Definitions(
         **parts,

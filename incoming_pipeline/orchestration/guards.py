@@ -3,7 +3,7 @@
 import dagster as dg
 
 from incoming_pipeline.config import Project
-from incoming_pipeline.orchestration.runs import Status, free_dead_runs
+from incoming_pipeline.orchestration.runs import FAILED, Status, free_dead_runs
 from incoming_pipeline.runner.watch import block_failed_run
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
@@ -21,15 +21,13 @@ def guard_sensors(project: Project) -> list[dg.SensorDefinition]:
         return dg.SkipReason(f"Freed {', '.join(freed)}." if freed else "No run has died.")
 
     return [
-        _blocking(project, "incoming_run_failure", Status.FAILURE, "ended with its run's failure"),
-        _blocking(project, "incoming_run_cancel", Status.CANCELED, "was cancelled"),
+        _blocking(project, "incoming_run_failure", Status.FAILURE),
+        _blocking(project, "incoming_run_cancel", Status.CANCELED),
         dead_runs,
     ]
 
 
-def _blocking(
-    project: Project, name: str, status: Status, what_happened: str
-) -> dg.SensorDefinition:
+def _blocking(project: Project, name: str, status: Status) -> dg.SensorDefinition:
     @dg.run_status_sensor(
         name=name,
         run_status=status,
@@ -41,6 +39,6 @@ def _blocking(
     )
     def sensor(context: dg.RunStatusSensorContext) -> None:
         for lane in project.lanes.values():
-            block_failed_run(project, lane, context.dagster_run.run_id, what_happened)
+            block_failed_run(project, lane, context.dagster_run.run_id, FAILED[status])
 
     return sensor

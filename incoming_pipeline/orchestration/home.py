@@ -1,12 +1,15 @@
 """Dagster's own folder for a project. Importing this module does not import Dagster."""
 
 import os
+import sys
 from pathlib import Path
 
 from incoming_pipeline.config import Project
+from incoming_pipeline.config.loader import CONFIG_VARIABLE
 from incoming_pipeline.folders import atomic
 
 LOCATION = "incoming"
+HOST = "127.0.0.1"
 
 _HEADER = "# Written by incoming. To keep edits of your own, remove this line.\n"
 INSTANCE_SETTINGS = """\
@@ -42,10 +45,21 @@ load_from:
 """
 
 
-def workspace(home: Path) -> Path:
-    path = home / "incoming-workspace.yaml"
-    path.write_text(_WORKSPACE, "utf-8")
-    return path
+def dev_command(home: Path, port: int, *, verbose: bool = False) -> list[str]:
+    workspace = home / "incoming-workspace.yaml"
+    workspace.write_text(_WORKSPACE, "utf-8")
+    # At `info`, each sensor writes two lines every five seconds.
+    level = "info" if verbose else "warning"
+    options = ["-w", str(workspace), "-h", HOST, "-p", str(port), "--log-level", level]
+    return [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *options]
+
+
+def environment(project: Project, home: Path) -> dict[str, str]:
+    return os.environ | {
+        "DAGSTER_HOME": str(home),
+        CONFIG_VARIABLE: str(project.path),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+    }
 
 
 def dagster_home(project: Project) -> Path:

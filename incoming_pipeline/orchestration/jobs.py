@@ -7,10 +7,10 @@ import dagster as dg
 
 from incoming_pipeline.config import Lane
 from incoming_pipeline.model.delivery import STEPS
-from incoming_pipeline.model.errors import FeedBlocked, IncomingError
+from incoming_pipeline.model.errors import FeedBlocked
 from incoming_pipeline.orchestration.followers import followers, load_one
 from incoming_pipeline.orchestration.names import RESOURCE, asset_key, run_tags
-from incoming_pipeline.orchestration.resources import Turns, duckdb_connection, failure
+from incoming_pipeline.orchestration.resources import Turns, as_failure, duckdb_connection
 
 Action = Callable[[dg.OpExecutionContext, Turns, Lane], Iterator[Any]]
 
@@ -50,10 +50,9 @@ def _job(
         out={},
     )
     def op(context: dg.OpExecutionContext) -> Iterator[Any]:
-        try:
-            yield from action(context, getattr(context.resources, RESOURCE), lane)
-        except IncomingError as error:
-            raise failure(error) from None
+        turns = getattr(context.resources, RESOURCE)
+        with as_failure(turns.project):
+            yield from action(context, turns, lane)
 
     return dg.GraphDefinition(f"{lane.name}_{verb}", node_defs=[op]).to_job(
         description=about, executor_def=dg.in_process_executor, run_tags=run_tags(lane.name)

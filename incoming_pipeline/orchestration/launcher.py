@@ -17,7 +17,7 @@ from incoming_pipeline.orchestration.home import dagster_home
 from incoming_pipeline.orchestration.names import FOLLOWERS_TAG, RESOURCE
 from incoming_pipeline.orchestration.partitions import add_partition
 from incoming_pipeline.orchestration.resources import Turns
-from incoming_pipeline.orchestration.runs import free_dead_runs
+from incoming_pipeline.orchestration.runs import free_dead_runs, place_runs
 
 if TYPE_CHECKING:
     from incoming_pipeline.runner.turn import Observer, Turn
@@ -37,6 +37,7 @@ def _instance_for_threads(home: Path) -> dg.DagsterInstance:
     configured = instance.get_python_log_dagster_handler_config()
     handlers = instance.get_yaml_python_handlers() if configured else []
     instance.get_yaml_python_handlers = lambda: handlers  # type: ignore[method-assign]
+    place_runs(instance)
     return instance
 
 

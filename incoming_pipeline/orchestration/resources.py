@@ -1,6 +1,7 @@
 """What a run holds from its first step to its last."""
 
 import logging
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -65,5 +66,16 @@ def turns_resource(project: Project) -> dg.ResourceDefinition:
     return turns
 
 
-def failure(error: IncomingError) -> dg.Failure:
-    return dg.Failure(description=str(error), allow_retries=False)
+@contextmanager
+def as_failure(project: Project) -> Iterator[None]:
+    """Gives Dagster the message and no chain of causes, which may quote a password."""
+    try:
+        yield
+        return
+    except IncomingError as error:
+        description = str(error)
+    except Exception as error:
+        description = "".join(traceback.format_exception(error))
+        if project.redact(description) == description:
+            raise
+    raise dg.Failure(description=project.redact(description), allow_retries=False)

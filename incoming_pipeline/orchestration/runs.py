@@ -1,46 +1,76 @@
 """The runs that are under way, and those that only seem to be."""
 
 import time
+from typing import Any
 
 import dagster as dg
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteJobOrigin,
+    RemoteRepositoryOrigin,
+)
 
 from incoming_pipeline.config import Project
+from incoming_pipeline.orchestration.home import LOCATION
 from incoming_pipeline.orchestration.names import FEED_TAG
 from incoming_pipeline.runner.watch import is_abandoned
 
 Status = dg.DagsterRunStatus
+FAILED = {Status.FAILURE: "ended with its run's failure", Status.CANCELED: "was cancelled"}
+_UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
 
-# A run that has started takes its lane's lock at its first step, well within this time.
-SILENCE_SECONDS = 120
+# A live run holds its lane's lock, or logs something, well within these times.
+LAUNCH_SECONDS = 120
+SILENCE_SECONDS = 45
+
+
+def place_runs(instance: dg.DagsterInstance) -> None:
+    """Give in-process runs the UI's code location. It can re-execute no run that lacks one."""
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
+    create = instance.create_run_for_job
+
+    def create_placed(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
+        options["asset_selection"] = options.get("asset_selection") or None
+        origin = RemoteJobOrigin(repository, job_def.name)
+        return create(job_def, **options | {"remote_job_origin": origin})
+
+    instance.create_run_for_job = create_placed  # type: ignore[assignment, method-assign]
+
+
+def _unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
+    return list(instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)))
 
 
 def active_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
-    statuses = [
-        Status.QUEUED,
-        Status.NOT_STARTED,
-        Status.STARTING,
-        Status.STARTED,
-        Status.CANCELING,
-    ]
-    records = instance.get_run_records(dg.RunsFilter(statuses=statuses))
-    return [record for record in records if FEED_TAG in record.dagster_run.tags]
+    return [record for record in _unfinished(instance) if FEED_TAG in record.dagster_run.tags]
 
 
 def latest_run(instance: dg.DagsterInstance, lane: str) -> dg.RunRecord | None:
     return next(iter(instance.get_run_records(dg.RunsFilter(tags={FEED_TAG: lane}), limit=1)), None)
 
 
+def is_silent(instance: dg.DagsterInstance, record: dg.RunRecord) -> bool:
+    run_id = record.dagster_run.run_id
+    latest = instance.get_records_for_run(run_id, limit=1, ascending=False).records
+    heard = latest[0].timestamp if latest else record.create_timestamp.timestamp()
+    return time.time() - heard > (SILENCE_SECONDS if record.start_time else LAUNCH_SECONDS)
+
+
+def _is_dead(instance: dg.DagsterInstance, project: Project, record: dg.RunRecord) -> bool:
+    run = record.dagster_run
+    if lane := project.lanes.get(run.tags.get(FEED_TAG, "")):
+        return is_abandoned(lane, run.run_id, silent=is_silent(instance, record))
+    # Any other run may be quietly busy with a user's own assets, so only a flight can tell.
+    feeds = {key.path[0] for key in run.asset_selection or ()} & {*project.feeds}
+    return any(is_abandoned(project.lane(feed), run.run_id, silent=False) for feed in feeds)
+
+
 def free_dead_runs(instance: dg.DagsterInstance, project: Project) -> list[str]:
     """Fail the runs whose process has died, which would otherwise keep their slots for ever."""
     freed = []
-    for record in active_runs(instance):
+    for record in _unfinished(instance):
         run = record.dagster_run
-        lane = project.lanes.get(run.tags[FEED_TAG])
-        if lane is None or run.status is Status.QUEUED:
-            continue
-        latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-        heard = latest[0].timestamp if latest else record.create_timestamp.timestamp()
-        if is_abandoned(lane, run.run_id, silent=time.time() - heard > SILENCE_SECONDS):
+        if run.status is not Status.QUEUED and _is_dead(instance, project, record):
             current = instance.get_run_by_id(run.run_id)
             if current and not current.is_finished:
                 instance.report_run_failed(current, "Its process has died. See: incoming status")

@@ -1,9 +1,9 @@
-"""What starts runs: a sensor for each lane, and a schedule for those that have one."""
+"""What starts runs: each lane's sensor and schedule, and one quick watcher when lanes are many."""
 
-import hashlib
 import json
-import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -13,30 +13,56 @@ from incoming_pipeline.folders.lane import LaneFolders
 from incoming_pipeline.folders.memory import Due
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.orchestration import checks
-from incoming_pipeline.orchestration.names import FEED_TAG, FOLLOWERS_TAG, PARTITION_TAG
-from incoming_pipeline.orchestration.partitions import add_partition
-from incoming_pipeline.orchestration.runs import Status, active_runs, latest_run
+from incoming_pipeline.orchestration.requests import IDLE, Tick, load_request, next_key
 from incoming_pipeline.runner.look import Look, look
-from incoming_pipeline.runner.watch import block_failed_run, watch
+from incoming_pipeline.runner.watch import watch
 
-INTERVAL_SECONDS = 3
-BACKOFF_SECONDS = 20
+# The daemon comes round every five seconds, so this means each time.
+QUICK_SECONDS = 1
+MOST_QUICK_SENSORS = 12
 
 
-def lane_sensor(project: Project, lane: Lane, jobs: list[Any]) -> dg.SensorDefinition:
+def needs_watcher(project: Project) -> bool:
+    """Even an idle tick costs the daemon several writes, and hundreds would keep a file waiting."""
+    return len(project.lanes) > MOST_QUICK_SENSORS
+
+
+def _interval(project: Project, lane: Lane) -> int:
+    if not needs_watcher(project):
+        return QUICK_SECONDS
+    # No two alike, so that they do not all fall due in one round.
+    return len(project.lanes) // 2 + [*project.lanes].index(lane.name)
+
+
+def _observe(project: Project, lane: Lane) -> Look:
+    seen = look(project, lane)
+    watch(project, seen)
+    return seen
+
+
+def _with_fresh_rules(seen: Look) -> Look:
+    # Only a server can have been written to by another machine, and only it may be asked here.
+    if seen.lane.feeds[0].process and seen.lane.database.file is None:
+        from incoming_pipeline.runner.rules import ask
+
+        with suppress(IncomingError):
+            return replace(seen, rules=ask(seen.lane))
+    return seen
+
+
+def lane_sensor(project: Project, lane: Lane, jobs: Sequence[Any]) -> dg.SensorDefinition:
     @dg.sensor(
         name=f"{lane.name}_sensor",
         jobs=jobs,
         description="Requests the next file, when the feed is idle and the file is ready.",
-        minimum_interval_seconds=INTERVAL_SECONDS,
+        minimum_interval_seconds=_interval(project, lane),
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         with suppress(OSError):
             LaneFolders(lane).make()
-        seen = look(project, lane)
-        watch(project, seen)
-        answer = _decide(context.instance, project, seen)
+        seen = _with_fresh_rules(_observe(project, lane))
+        answer = Tick(project, lambda: context.instance).answer(seen)
         # The check is reported when its result changes, not at every tick.
         deadlines = {f.name: str(seen.overdue.get(f.name)) for f in lane.feeds if f.expect}
         known = json.loads(context.cursor or "{}")
@@ -56,71 +82,39 @@ def lane_sensor(project: Project, lane: Lane, jobs: list[Any]) -> dg.SensorDefin
     return sensor
 
 
-def _next_key(seen: Look) -> str | None:
-    found = seen.flight or seen.upcoming
-    return found.key if found and seen.has_work else None
+def _stopped_sensors(instance: dg.DagsterInstance) -> set[str]:
+    states = instance.all_instigator_state()
+    return {state.instigator_name for state in states if not state.is_running}
 
 
-def _is_ready(seen: Look) -> bool:
-    state = LaneFolders(seen.lane).state
-    if not seen.has_work:
-        if seen.lane.schedule and not seen.blocked:
-            Due.clear(state)
-        return False
-    in_time = not seen.lane.schedule or Due.read(state) is not None
-    return bool(seen.flight or (in_time and seen.upcoming and not seen.upcoming.settles_in))
+def _waiting_since(seen: Look) -> int:
+    arrivals = seen.upcoming.arrivals if seen.upcoming and not seen.flight else []
+    return max((arrival.seen.ctime_ns for arrival in arrivals), default=0)
 
 
-def _rules_are_due(seen: Look) -> bool:
-    lane, rules = seen.lane, seen.rules
-    # Only a server can have been written to by another machine, and only it may be asked here.
-    if lane.feeds[0].process and lane.database.file is None:
-        from incoming_pipeline.runner.rules import ask
-
-        with suppress(IncomingError):
-            rules = ask(lane)
-    return rules.any_due(lane.feeds[0])
-
-
-def _decide(instance: dg.DagsterInstance, project: Project, seen: Look) -> dg.RunRequest | str:
-    lane = seen.lane
-    processing = _rules_are_due(seen)
-    if seen.busy or not (processing or _is_ready(seen)):
-        return seen.reason or "No file is waiting."
-    key = None if processing else _next_key(seen)
-    active = [record.dagster_run for record in active_runs(instance)]
-    if own := [run for run in active if run.tags[FEED_TAG] == lane.name]:
-        return f"Run {own[0].run_id} is under way."
-    if len(active) >= project.max_parallel_feeds:
-        return f"Waiting for a slot: max_parallel_feeds is {project.max_parallel_feeds}."
-    last = latest_run(instance, lane.name)
-    if last and last.dagster_run.status in (Status.FAILURE, Status.CANCELED):
-        if seen.flight and seen.flight.run_id == last.dagster_run.run_id:
-            block_failed_run(project, lane, last.dagster_run.run_id, "was cut short with its run")
-            return look(project, lane).reason or "The last run failed."
-        same = last.dagster_run.tags.get(PARTITION_TAG) == key
-        if same and time.time() - (last.end_time or 0) < BACKOFF_SECONDS:
-            return f"The last run failed, and will be tried again shortly.\n{seen.reason}"
-    # Dagster remembers run keys for ever, and a name may come again.
-    arrivals = [arrival.seen for arrival in seen.upcoming.arrivals] if seen.upcoming else []
-    token = hashlib.sha256(f"{arrivals}{last and last.dagster_run.run_id}".encode()).hexdigest()[
-        :16
-    ]
-    if key is None:
-        return dg.RunRequest(run_key=f"process:{token}", job_name=f"{lane.name}_process")
-    return _request(instance, lane, key, f"{key}:{token}")
-
-
-def _request(
-    instance: dg.DagsterInstance, lane: Lane, key: str, run_key: str | None
-) -> dg.RunRequest:
-    add_partition(instance, lane, key)
-    return dg.RunRequest(
-        run_key=run_key,
-        partition_key=key,
-        job_name=f"{lane.name}_job",
-        tags={FOLLOWERS_TAG: "true"},
+def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="incoming_arrivals",
+        jobs=jobs,
+        description="Looks at every feed in one tick, for each feed whose own sensor is on.",
+        minimum_interval_seconds=QUICK_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
     )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        tick, looks = Tick(project, lambda: context.instance), []
+        for lane in project.lanes.values():
+            # A folder that cannot be read fails its own feed's sensor, and holds up no other.
+            with suppress(OSError):
+                looks.append(_observe(project, lane))
+        ready = sorted(filter(tick.wants_run, looks), key=_waiting_since)
+        stopped = _stopped_sensors(context.instance) if ready else set()
+        answers = [tick.answer(s) for s in ready if f"{s.lane.name}_sensor" not in stopped]
+        if requests := [answer for answer in answers if isinstance(answer, dg.RunRequest)]:
+            return dg.SensorResult(requests)
+        blocks = [seen.blocked for seen in looks if seen.blocked]
+        return dg.SensorResult(skip_reason="\n".join(blocks) or "No file can start now.")
+
+    return sensor
 
 
 def lane_schedule(project: Project, lane: Lane, job: Any) -> dg.ScheduleDefinition:
@@ -133,8 +127,11 @@ def lane_schedule(project: Project, lane: Lane, job: Any) -> dg.ScheduleDefiniti
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         seen = look(project, lane)
-        if key := _next_key(seen):
-            return _request(context.instance, lane, key, None)
-        return dg.SkipReason(seen.reason or "No file is waiting.")
+        if key := next_key(seen):
+            return load_request(context.instance, lane, key)
+        # The feed that it comes after is often due at the same minute.
+        if seen.upcoming and seen.upcoming.behind and not seen.blocked:
+            Due().write(LaneFolders(lane).state)
+        return dg.SkipReason(seen.reason or IDLE)
 
     return schedule

@@ -20,6 +20,8 @@ class Upcoming:
     hold: str | None = None
     """What it waits for, other than time."""
     advice: str | None = None
+    behind: bool = False
+    """It is complete, and held only by `after`."""
 
     @property
     def settles_in(self) -> float:
@@ -54,7 +56,7 @@ def upcoming(project: Project, lane: Lane, listed: list[Listing] | None = None) 
             return replace(found, hold=held[0], advice=held[1])
     for name in lane.after:
         if state := _unfinished(project.lane(name)):
-            return replace(found, hold=f"{name}, which {state}")
+            return replace(found, hold=f"{name}, which {state}", behind=True)
     return found
 
 

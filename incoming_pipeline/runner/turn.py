@@ -62,6 +62,10 @@ class Turn:
             if not self._in_hand and not self._take_up(step, key):
                 return None
             assert self.work
+            if step > self.work.flight.done + 1:
+                self.work.flight.run_id = None
+                self.park()
+                raise self._out_of_turn(key, "its earlier assets must be materialized first")
             if self.work.flight.done < step:
                 self._perform(self.work, step, hand_back=hand_back)
             return self.work
