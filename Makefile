@@ -16,6 +16,12 @@ test: lint  ## Every check
 quick: $(READY)  ## The tests that start no server, browser or daemon
 	$(BIN)/pytest -n auto --dist loadgroup -m "not slow"
 
+crashes: $(READY)  ## 200 kills at random instants, on each database
+	$(BIN)/python -m incoming_pipeline_tests.guarantees.random_kills
+
+bench: $(READY)  ## Time whole commands against their peers; CASES="duckdb workbook" picks some
+	$(BIN)/python -m benchmarks $(CASES)
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
