@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Tests and benchmarks start hundreds of processes, which should not each compile the source.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo dev test quick lint bench crashes
 

@@ -1,5 +1,6 @@
 """The commands, and what they print. Each imports what it needs when it is called."""
 
+import gc
 import os
 import sys
 
@@ -11,6 +12,10 @@ from incoming_pipeline.model.errors import IncomingError
 
 def main() -> None:
     """The one place where expected failures become messages and exit codes."""
+    # Importing Dagster and Polars makes millions of objects that are never garbage.
+    gc.set_threshold(200_000)
+    # Threads that hash, parse and insert need the interpreter only for moments, and often.
+    sys.setswitchinterval(0.0005)
     try:
         app(prog_name="incoming")
     except IncomingError as error:
@@ -21,3 +26,5 @@ def main() -> None:
     except OSError as error:
         complain(f"{error}. Fix that, then run the command again.")
         sys.exit(1)
+    finally:
+        gc.freeze()

@@ -34,6 +34,7 @@ class Relation:
 class Backend(Session):
     default_schema: str
     longest_name: int | None = None
+    rolls_back_ddl: ClassVar[bool] = False
     key_characters: ClassVar[int] = 450
     temporary_schema: ClassVar[str] = ""
     add_column: ClassVar[str] = "ADD COLUMN"
@@ -100,8 +101,8 @@ class Backend(Session):
     # DDL
 
     @contextmanager
-    def changing_schema(self) -> Iterator[None]:
-        """A transaction for DDL, which rivals enter one at a time."""
+    def changing_schema(self, name: str) -> Iterator[None]:
+        """A transaction for DDL, which rivals for this name enter one at a time."""
         with self.transaction():
             yield
 

@@ -27,7 +27,7 @@ class Database:
     def __init__(self, backend: Backend, ledger: Ledger) -> None:
         self._backend = backend
         self.ledger = ledger
-        self.embedded = backend.url.file is not None
+        self.rolls_back_ddl = backend.rolls_back_ddl
 
     @property
     def connection(self) -> Any:
@@ -49,17 +49,28 @@ class Database:
     def create(self, table: str, columns: Sequence[Column], key: Sequence[str]) -> Table:
         """Create the table and its schema, if they are missing."""
         backend = self._backend
-        if backend.in_transaction:
+        if backend.in_transaction and not backend.rolls_back_ddl:
             raise RuntimeError("DDL commits on some databases: create tables before a transaction")
         if existing := self.describe(table):
             return existing
-        with backend.changing_schema():
-            planned = self.plan(table, columns, key)
-            if not planned.exists:
-                schema, name = backend.split(table)
-                new = Relation(self._provide_schema(schema), name, planned.columns)
-                backend.create_table(new, key)
+        planned, name = self._new_columns(columns, key), backend.split(table)[1]
+        schema = self.create_schema(table)
+        with backend.changing_schema(name):
+            if not backend.find(table):
+                backend.create_table(Relation(schema, name, planned), key)
         return Table(table, self._existing(table, backend.find(table)).columns)
+
+    def create_schema(self, table: str) -> str:
+        """Create the table's schema if it is missing, and give its name in the database."""
+        backend = self._backend
+        if (schema := backend.split(table)[0]) is None:
+            return backend.default_schema
+        if not self._schemas_like(schema):
+            with backend.changing_schema(schema):
+                if not self._schemas_like(schema):
+                    backend.create_schema(schema)
+        alike = self._schemas_like(schema)
+        return alike[0] if alike and schema not in alike else schema
 
     def transaction(self) -> AbstractContextManager[None]:
         """Commits once on success, and rolls back on any exception."""
@@ -141,13 +152,8 @@ class Database:
             made.append(replace(column, nullable=name not in key))
         return tuple(made)
 
-    def _provide_schema(self, schema: str | None) -> str:
-        if schema is None:
-            return self._backend.default_schema
-        alike = [name for name in self._backend.schemas() if name.lower() == schema.lower()]
-        if not alike:
-            self._backend.create_schema(schema)
-        return alike[0] if alike and schema not in alike else schema
+    def _schemas_like(self, schema: str) -> list[str]:
+        return [name for name in self._backend.schemas() if name.lower() == schema.lower()]
 
     def _existing(self, name: str, found: Relation | None) -> Relation:
         if not found:

@@ -53,6 +53,7 @@ class DuckDB(Backend):
     syntax = Syntax(POSTGRES_QUOTING, nested_comments=True, ends_statement=lambda text: True)
     driver_errors = (duckdb.Error,)
     default_schema = "main"
+    rolls_back_ddl = True
     connection: duckdb.DuckDBPyConnection
 
     def _connect(self, file: Path | None) -> None:

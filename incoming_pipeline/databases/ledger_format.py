@@ -105,7 +105,7 @@ def open_ledger(backend: Backend) -> Ledger:
 
 
 def _migrate(backend: Backend) -> str:
-    with backend.changing_schema():
+    with backend.changing_schema(STATE):
         schema, version = _installed(backend)
         state = backend.qualified(Relation(schema, STATE))
         for number, step in enumerate(MIGRATIONS[version:], version + 1):

@@ -125,7 +125,7 @@ class MySQL(Alchemy):
         return _typed(name, native, IN_UTC if type.kind == "timestamptz" else "")
 
     @contextmanager
-    def changing_schema(self) -> Iterator[None]:
+    def changing_schema(self, name: str) -> Iterator[None]:
         self.query(f"SELECT GET_LOCK('{SCHEMA_LOCK}', {A_YEAR})")
         try:
             with self.transaction():

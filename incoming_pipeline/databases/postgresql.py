@@ -2,6 +2,7 @@
 
 import io
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ from incoming_pipeline.model.types import MAX_PRECISION, TEXT, ColumnType, Kind
 if TYPE_CHECKING:
     import polars as pl
 
-SCHEMA_LOCK = int.from_bytes(b"incoming")
+SCHEMA_LOCK = int.from_bytes(b"inco")
 ROWS_PER_WRITE = 20_000
 RESTORED = ("role", "search_path", "TimeZone", "DateStyle", "client_encoding")
 
@@ -64,6 +65,7 @@ def _ends_statement(text: str) -> bool:
 class PostgreSQL(Alchemy):
     syntax = Syntax(POSTGRES_QUOTING, nested_comments=True, ends_statement=_ends_statement)
     temporary_schema = "pg_temp"
+    rolls_back_ddl = True
 
     def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
         defaults = {
@@ -160,9 +162,10 @@ class PostgreSQL(Alchemy):
         return _typed(name, NATIVE.get(type.kind, f"numeric({type.precision},{type.scale})"))
 
     @contextmanager
-    def changing_schema(self) -> Iterator[None]:
+    def changing_schema(self, name: str) -> Iterator[None]:
         with self.transaction():
-            self.query(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")
+            subject = zlib.crc32(name.lower().encode()) >> 1
+            self.query(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK}, {subject})")
             yield
 
     # Rows

@@ -63,7 +63,7 @@ class SQLServer(Alchemy):
         return column
 
     @contextmanager
-    def changing_schema(self) -> Iterator[None]:
+    def changing_schema(self, name: str) -> Iterator[None]:
         with self.transaction():
             self.query("SELECT COUNT(*) FROM sys.schemas")  # The lock needs a begun transaction.
             self.query("EXEC sp_getapplock 'incoming.schema', 'Exclusive'")

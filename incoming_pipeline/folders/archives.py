@@ -5,7 +5,7 @@ import hashlib
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from io import BufferedIOBase
@@ -39,14 +39,17 @@ def new_archive_name(feed: Feed, file_name: str) -> str:
         moment += timedelta(milliseconds=1)
 
 
-def pack(source: Path, file_name: str, archive_name: str, temporary: Path) -> None:
+def chunks(file: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: file.read(4 * atomic.CHUNK), b"")
+
+
+def pack(original: Iterable[bytes], file_name: str, archive_name: str, temporary: Path) -> None:
     """Write the archive under a temporary name. It is a copy, which no writer has open."""
     with (
-        source.open("rb") as original,
         atomic.synced(temporary) as file,
         _compressing(file, file_name, _compression(file_name, archive_name)) as sink,
     ):
-        while chunk := original.read(4 * atomic.CHUNK):
+        for chunk in original:
             sink.write(chunk)
 
 

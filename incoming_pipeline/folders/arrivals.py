@@ -9,7 +9,7 @@ from pathlib import Path
 from incoming_pipeline.config import Feed
 from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.folders import atomic
-from incoming_pipeline.folders.content import fingerprint
+from incoming_pipeline.folders.content import fingerprint, sha256
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import natural_key
 from incoming_pipeline.model.delivery import Fingerprint, printable
@@ -113,13 +113,16 @@ def deliver(feed: Feed, source: Path) -> Path:
     folders = Folders(feed.path)
     folders.make()
     target = folders.input / source.name
+    marker = marker_of(feed, target)
     try:
         atomic.copy(source, target)
     except FileExistsError:
-        raise Refused(
-            f"{printable(source.name)} is already waiting in {folders.input}. "
-            f"Load it first: incoming run {feed.name}"
-        ) from None
-    if marker := marker_of(feed, target):
+        # An interrupted delivery may have left the file without its marker.
+        if not marker or os.path.lexists(marker) or sha256(target) != sha256(source):
+            raise Refused(
+                f"{printable(source.name)} is already waiting in {folders.input}. "
+                f"Load it first: incoming run {feed.name}"
+            ) from None
+    if marker:
         marker.touch()
     return target

@@ -9,6 +9,7 @@ import dagster as dg
 from incoming_pipeline.model.delivery import STEPS, Step
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.orchestration import checks, metadata
+from incoming_pipeline.orchestration.event_log import keep_connections
 from incoming_pipeline.orchestration.names import asset_key
 from incoming_pipeline.orchestration.partitions import add_partition
 
@@ -29,6 +30,7 @@ def followers(instance: dg.DagsterInstance, turn: "Turn") -> Iterator[Event]:
         key = turn.next_key()
         if key is None or time.monotonic() > deadline:
             return
+        keep_connections(instance)
         try:
             if not (yield from load_one(instance, turn, key, hand_back=True)):
                 return

@@ -13,6 +13,7 @@ from incoming_pipeline.folders.lane import LaneFolders
 from incoming_pipeline.folders.memory import Rules
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
 from incoming_pipeline.orchestration.build import loading_definitions
+from incoming_pipeline.orchestration.event_log import keep_connections
 from incoming_pipeline.orchestration.home import dagster_home
 from incoming_pipeline.orchestration.names import FOLLOWERS_TAG, RESOURCE
 from incoming_pipeline.orchestration.partitions import add_partition
@@ -38,6 +39,7 @@ def _instance_for_threads(home: Path) -> dg.DagsterInstance:
     handlers = instance.get_yaml_python_handlers() if configured else []
     instance.get_yaml_python_handlers = lambda: handlers  # type: ignore[method-assign]
     place_runs(instance)
+    keep_connections(instance)
     return instance
 
 

@@ -124,8 +124,9 @@ class Driver:
         from incoming_pipeline.runner.turn import take_turn
 
         with self._slots, take_turn(self._project, lane, self._observer) as turn:
-            turn.files_left = self._files_left[lane.name]
+            turn.files_left, turn.takes_every_step = self._files_left[lane.name], True
             if key := turn.next_key():
+                turn.start_ahead()
                 self._launcher.load(turn, key)
             self._files_left[lane.name] = turn.files_left
             return turn.error

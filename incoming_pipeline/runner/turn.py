@@ -8,8 +8,10 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from incoming_pipeline.config import Lane, Project
+from incoming_pipeline.folders.archives import new_archive_name
 from incoming_pipeline.folders.lane import LaneFolders
 from incoming_pipeline.folders.memory import Setback
+from incoming_pipeline.folders.packing import Packing
 from incoming_pipeline.model.delivery import STEPS, Flight, Step
 from incoming_pipeline.model.errors import FeedBlocked, FileFault, IncomingError, Refused, RuleStop
 from incoming_pipeline.runner import failure, remember
@@ -17,7 +19,7 @@ from incoming_pipeline.runner.backlog import Upcoming, upcoming
 from incoming_pipeline.runner.logs import log
 from incoming_pipeline.runner.watch import flag_stop
 from incoming_pipeline.steps.archive import archive
-from incoming_pipeline.steps.claim import claim, new_flight
+from incoming_pipeline.steps.claim import claim, new_flight, start_packing
 from incoming_pipeline.steps.load import load
 from incoming_pipeline.steps.validate import preflight, validate
 from incoming_pipeline.steps.work import Link, Work
@@ -41,6 +43,9 @@ class Turn:
         """The latest flight that this turn has worked on."""
         self.error: IncomingError | None = None
         self.files_left: float = float("inf")
+        self.takes_every_step = False
+        """Whether each step follows the last in this process, so that they may overlap."""
+        self._packing: Packing | None = None
         self._observer = observer
         self._in_hand = False
 
@@ -52,6 +57,14 @@ class Turn:
             return flight.key
         found = upcoming(self.project, self.lane)
         return found.key if found and not found.hold and not found.settles_in else None
+
+    def start_ahead(self) -> None:
+        """Hash and compress the next file where it stands, while its run is being set up."""
+        found = None if self.folders.flight() else upcoming(self.project, self.lane)
+        if found and not self.lane.is_group:
+            [first] = found.arrivals
+            name = new_archive_name(first.feed, first.name)
+            self._packing = start_packing(first.feed, first.path, name)
 
     def advance(self, step: Step, key: str, *, hand_back: bool = False) -> Work | None:
         """Take this partition through this step. None means that it had finished already.
@@ -74,6 +87,7 @@ class Turn:
             raise
 
     def complete(self, key: str, *, hand_back: bool = False) -> Work | None:
+        self.takes_every_step = True
         for step in STEPS:
             work = self.advance(step, key, hand_back=hand_back)
             if work is None or work.flight.done < step:
@@ -84,13 +98,21 @@ class Turn:
         """Block the lane if something outside the steps has failed while a file was in hand."""
         if self._in_hand and self.work:
             self._in_hand = False
+            self.work.stop_packing()
             self.error = failure.fail(self.project, self.work, error)
 
     def park(self) -> None:
         if self._in_hand and self.work:
             self._in_hand = False
+            self.link.close()
+            self.work.stop_packing()
             self.work.flight.hold = "parked"
             self.work.save()
+
+    def close(self) -> None:
+        self.link.close()
+        if self._packing:
+            self._packing.discard()
 
     def _take_up(self, step: Step, key: str) -> bool:
         flight = self.folders.flight()
@@ -108,6 +130,7 @@ class Turn:
         elif not (flight := self._begin(key)):
             return False
         self.work = Work(self.lane, self.folders, self.link, flight, self._progress)
+        self.work.packing, self._packing = self._packing, None
         self._in_hand = True
         return True
 
@@ -186,16 +209,26 @@ class Turn:
         self.link.make_way()
 
     def _do(self, work: Work, step: Step) -> IncomingError | None:
-        if step is not Step.ARCHIVE:
-            {Step.CLAIM: claim, Step.VALIDATE: validate, Step.LOAD: load}[step](work)
-            return None
+        if step is Step.CLAIM:
+            claim(work)
+        elif step is Step.VALIDATE:
+            validate(work, loads_next=self.takes_every_step)
+        elif step is Step.LOAD:
+            load(work)
+        else:
+            return self._land(work)
+        return None
+
+    def _land(self, work: Work) -> IncomingError | None:
         # Users' SQL may leave temporary tables or settings, which the next file must not meet.
         lent = self.lane.after_sql or any(
             f.before_sql or f.after_sql or f.handler for f in self.lane.feeds
         )
         if lent or work.is_large:
             self.link.close()
-        if changed := archive(work):
+        changed = archive(work)
+        work.stop_packing()
+        if changed:
             stop = failure.block_changed(self.project, work, changed)
             self._in_hand = False
             return stop
@@ -237,4 +270,4 @@ def take_turn(project: Project, lane: Lane, observer: Observer | None = None) ->
         else:
             turn.park()
         finally:
-            turn.link.close()
+            turn.close()

@@ -29,9 +29,13 @@ def write_rows(database: Database, feed: Feed, table: Table, id: int, staged: St
         note = f"{inserted:,} inserted, {updated:,} updated"
     else:
         database.insert(table, staged.rows(), id)
+    write_rejects(database, id, staged)
+    return note
+
+
+def write_rejects(database: Database, id: int, staged: Staged) -> None:
     if staged.counts.rejected:
         database.ledger.put_rejects(id, staged.rejects())
-    return note
 
 
 def require_file_ids(database: Database, table: Table) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from incoming_pipeline.folders import archives, atomic
 from incoming_pipeline.folders.content import is_unchanged
 from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.folders.packing import Packing
 from incoming_pipeline.model.delivery import Delivery
 from incoming_pipeline.steps.work import Work
 
@@ -19,18 +20,22 @@ def archive(work: Work) -> list[Delivery]:
             continue
         if delivery.error_name:
             atomic.move(path, folders.error / delivery.error_name)
-        elif _keep(delivery, path, folders.archive):
+        elif _keep(delivery, path, folders.archive, work.packing):
             atomic.remove(path)
         else:
             changed.append(delivery)
     return changed
 
 
-def _keep(delivery: Delivery, path: Path, folder: Path) -> bool:
+def _keep(delivery: Delivery, path: Path, folder: Path, packing: Packing | None) -> bool:
     if not (folder / delivery.archive_name).exists():
-        temporary = atomic.temporary_in(folder)
+        packed = packing.archive() if packing else None
+        temporary = packed or atomic.temporary_in(folder)
         try:
-            archives.pack(path, delivery.name, delivery.archive_name, temporary)
+            if not packed:
+                with path.open("rb") as file:
+                    original = archives.chunks(file)
+                    archives.pack(original, delivery.name, delivery.archive_name, temporary)
             if not is_unchanged(path, delivery):
                 return False
             atomic.move(temporary, folder / delivery.archive_name)

@@ -23,10 +23,10 @@ def load(work: Work) -> None:
     tables = {
         feed.name: apply.ensure_table(database, feed, work.staged[feed.name])
         for feed, _, _ in loading
-        if not feed.handler
+        if not feed.handler and not work.early
     }
-    with database.transaction():
-        for delivery in flight.deliveries:
+    with work.early.transaction() if work.early else database.transaction():
+        for delivery in () if work.early else flight.deliveries:
             database.ledger.begin(flight.entry(delivery, "loading"))
         for feed, delivery, path in loading:
             _load_file(work, database, feed, delivery, path, tables.get(feed.name))
@@ -41,6 +41,8 @@ def load(work: Work) -> None:
 
 def _find_staged(work: Work) -> None:
     """Pick up what a validation in another process left, or else validate again."""
+    if work.early and not work.link.is_held:
+        work.early, work.staged = None, {}
     if work.staged or not has_rows_to_load(work):
         return
     found = {
@@ -58,7 +60,9 @@ def _load_file(
     run_statements(database, entry, "before_sql", feed.before_sql)
     if delivery.replaces:
         _make_way(database, feed, delivery, table or database.describe(feed.table_name))
-    if table is None:
+    if work.early:
+        apply.write_rejects(database, delivery.id, work.staged[feed.name])
+    elif table is None:
         delivery.counts = Counts(loaded=run_handler(database, feed, entry, path))
     else:
         note = apply.write_rows(database, feed, table, delivery.id, work.staged[feed.name])

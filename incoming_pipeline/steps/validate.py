@@ -7,8 +7,9 @@ from incoming_pipeline.model.delivery import Delivery
 from incoming_pipeline.model.errors import FileFault, RuleStop
 from incoming_pipeline.model.ledger import Counts
 from incoming_pipeline.steps import seen
+from incoming_pipeline.steps.early import EarlyLoad, can_load_early
 from incoming_pipeline.steps.sets import judge_set
-from incoming_pipeline.steps.stage import Source, require_loadable, stage_set, target_of
+from incoming_pipeline.steps.stage import Source, require_loadable, stage, stage_set, target_of
 from incoming_pipeline.steps.work import Work
 from incoming_pipeline.validation import Staged
 
@@ -28,7 +29,8 @@ def import_plugins(feed: Feed) -> None:
         resolve(reference, feed.root)
 
 
-def validate(work: Work) -> None:
+def validate(work: Work, *, loads_next: bool = False) -> None:
+    """`loads_next` says that the load step follows in this process."""
     for feed, delivery, _ in work.members():
         seen.require_date_and_number(feed, delivery.name)
     if work.lane.is_group:
@@ -39,7 +41,7 @@ def validate(work: Work) -> None:
     if not has_rows_to_load(work):
         return
     try:
-        stage_flight(work)
+        stage_flight(work, loads_next=loads_next)
     except FileFault:
         # Half a file looks like a bad file, and must not be set aside as one.
         work.require_unchanged()
@@ -50,7 +52,7 @@ def has_rows_to_load(work: Work) -> bool:
     return any(d.outcome == "loaded" and not feed.handler for feed, d, _ in work.members())
 
 
-def stage_flight(work: Work) -> None:
+def stage_flight(work: Work, *, loads_next: bool = False) -> None:
     database = work.link.open()
     work.folders.clear_work()
     sources = [
@@ -58,14 +60,25 @@ def stage_flight(work: Work) -> None:
         for feed, delivery, path in work.members()
     ]
     work.columns = {source.target.feed.name: source.target.columns for source in sources}
-    if work.is_large or any(feed.transform or feed.checks for feed in work.lane.feeds):
-        work.link.close()
-    staged = stage_set(work.lane, sources, work.on_progress)
+    if loads_next and can_load_early(work, sources[0].target):
+        staged = [_stage_into_the_table(work, sources[0])]
+    else:
+        if work.is_large or any(feed.transform or feed.checks for feed in work.lane.feeds):
+            work.link.close()
+        staged = stage_set(work.lane, sources, work.on_progress)
     for (feed, delivery, _), member in zip(work.members(), staged, strict=True):
         _take_note(work, feed, delivery, member)
     require_loadable(sources, staged)
     for feed, delivery, _ in work.members():
         _judge_emptiness(feed, delivery, forced=work.flight.forced)
+
+
+def _stage_into_the_table(work: Work, source: Source) -> Staged:
+    early = EarlyLoad(work, source.target)
+    staged = stage(source, work.on_progress, on_rows=early.put)
+    early.end()
+    work.early = early if early.began else None
+    return staged
 
 
 def _take_note(work: Work, feed: Feed, delivery: Delivery, staged: Staged) -> None:

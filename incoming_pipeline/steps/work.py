@@ -10,10 +10,12 @@ from incoming_pipeline.config import Column, DatabaseUrl, Feed, Lane
 from incoming_pipeline.databases import Database, connect
 from incoming_pipeline.folders.content import is_unchanged
 from incoming_pipeline.folders.lane import LaneFolders
+from incoming_pipeline.folders.packing import Packing
 from incoming_pipeline.model.delivery import Delivery, Flight
 from incoming_pipeline.model.errors import IncomingError
 
 if TYPE_CHECKING:
+    from incoming_pipeline.steps.early import EarlyLoad
     from incoming_pipeline.validation import Staged
 
 LARGE_FILE = 4 << 20
@@ -24,6 +26,8 @@ class Link:
 
     def __init__(self, url: DatabaseUrl) -> None:
         self.duckdb_factory: Any = None
+        self.is_held = False
+        """A transaction is open from one step to the next."""
         self._url = url
         self._stack = ExitStack()
         self._database: Database | None = None
@@ -34,12 +38,16 @@ class Link:
             self._database = self._stack.enter_context(opening)
         return self._database
 
+    def hold(self, roll_back: Callable[[], None]) -> None:
+        self.is_held = True
+        self._stack.callback(roll_back)
+
     def make_way(self) -> None:
-        if self._database and self._database.wanted():
+        if self._database and not self.is_held and self._database.wanted():
             self.close()
 
     def close(self) -> None:
-        self._database = None
+        self._database, self.is_held = None, False
         self._stack.close()
 
 
@@ -52,6 +60,8 @@ class Work:
     link: Link
     flight: Flight
     on_progress: Callable[[float], None] = lambda share: None
+    packing: Packing | None = None
+    early: "EarlyLoad | None" = None
     staged: dict[str, "Staged"] = field(default_factory=dict)
     columns: dict[str, tuple[Column, ...]] = field(default_factory=dict)
     first_rejects: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
@@ -71,6 +81,11 @@ class Work:
 
     def save(self) -> None:
         self.folders.save(self.flight)
+
+    def stop_packing(self) -> None:
+        if self.packing:
+            self.packing.discard()
+            self.packing = None
 
     def require_unchanged(self) -> None:
         for _, delivery, path in self.members():

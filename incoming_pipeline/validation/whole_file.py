@@ -53,7 +53,8 @@ def validate(
         for batch in _read_ahead(iter(batches), reader):
             for outcome in validator.outcomes(batch):
                 file.add(outcome)
-    return file.finish().save()
+    # Without its rows, a saved summary would pass for an empty file.
+    return file.finish() if on_rows else file.finish().save()
 
 
 def _read_ahead(batches: Iterator[TextBatch], reader: Executor) -> Iterator[TextBatch]:

@@ -43,7 +43,7 @@ def test_connections_are_served_in_the_order_they_came(file_url, tmp_path):
 
     with ThreadPoolExecutor(3) as threads:
         with opened(file_url) as db:
-            assert (db.embedded, db.wanted()) == (True, False)
+            assert not db.wanted()
             for tickets, name in enumerate(["first", "reader", "third"], 2):
                 threads.submit(visit, name)
                 wait_until(lambda n=tickets: len(list(tmp_path.glob("*.lock/*"))) == n)

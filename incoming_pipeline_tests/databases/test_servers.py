@@ -50,7 +50,7 @@ def test_a_running_load_holds_up_no_other_feed(server):
             second.ledger.begin(entry(second.ledger.allocate(1)))
             second.ledger.record(entry(2))
         assert second.ledger.find() == [entry(2)]
-        assert (first.embedded, first.wanted()) == (False, False)
+        assert not first.wanted()
 
 
 @pytest.mark.parametrize("when", ["rows", "sql", "commit"])
