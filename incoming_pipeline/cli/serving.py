@@ -36,6 +36,8 @@ def dev(context: typer.Context, port: Port = 3000) -> None:
     home = dagster_home(project)
     complain(f"The UI will be at http://{HOST}:{port} in a few seconds. Ctrl-C stops it.")
     command = dev_command(home, port, verbose=context.obj.verbose)
+    # A script's `&` ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.execve(sys.executable, command, environment(project, home))
 
 

@@ -18,6 +18,7 @@ from incoming_pipeline.orchestration.partitions import (
     prune_partitions,
 )
 from incoming_pipeline.orchestration.resources import as_failure
+from incoming_pipeline.runner.backlog import upcoming
 
 if TYPE_CHECKING:
     from incoming_pipeline.runner.turn import Turn
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 def lane_assets(lane: Lane) -> list[dg.AssetsDefinition]:
     partitions = partitions_of(lane)
     return [_step_asset(lane, step, partitions) for step in STEPS]
+
+
+def _op_name(lane: Lane, step: Step) -> str:
+    return f"{lane.name}__{step.name.lower()}"
 
 
 def _spec(lane: Lane, feed: Feed, step: Step) -> dg.AssetSpec:
@@ -53,7 +58,7 @@ def _step_asset(
     lane: Lane, step: Step, partitions: dg.PartitionsDefinition[str]
 ) -> dg.AssetsDefinition:
     @dg.multi_asset(
-        name=f"{lane.name}__{step.name.lower()}",
+        name=_op_name(lane, step),
         specs=[_spec(lane, feed, step) for feed in lane.feeds],
         check_specs=[checks.valid_spec(feed) for feed in lane.feeds if step is Step.VALIDATE],
         partitions_def=partitions,
@@ -62,14 +67,25 @@ def _step_asset(
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
         turns = getattr(context.resources, RESOURCE)
-        with as_failure(turns.project):
+        with as_failure(turns.project, lane):
             turn = turns.of(lane, context.run.run_id)
+            turn.takes_every_step = _reaches_load(context.run, lane)
             yield from _materialize(context, turn, step)
             if FEED_TAG not in context.run.tags:
                 # The run's next step may be a user's own, which opens the same DuckDB file.
                 turn.link.close()
 
     return asset
+
+
+def _reaches_load(run: dg.DagsterRun, lane: Lane) -> bool:
+    """Whether this process goes on to the load step. Only a lane's own jobs are sure to."""
+    steps, assets = run.step_keys_to_execute, run.asset_selection
+    return (
+        FEED_TAG in run.tags
+        and (not steps or _op_name(lane, Step.LOAD) in steps)
+        and (not assets or any(asset_key(feed.name, Step.LOAD) in assets for feed in lane.feeds))
+    )
 
 
 def _materialize(context: dg.AssetExecutionContext, turn: "Turn", step: Step) -> Iterator[Any]:
@@ -88,13 +104,25 @@ def _materialize(context: dg.AssetExecutionContext, turn: "Turn", step: Step) ->
         context.log.info(f"{key} had finished already, so nothing loads. See: incoming status")
         return
     for delivery in work.flight.deliveries:
-        if (asset := asset_key(delivery.feed, step)) in context.selected_asset_keys:
-            facts = metadata.materialization(work, delivery, step)
+        asset, facts = (
+            asset_key(delivery.feed, step),
+            metadata.materialization(work, delivery, step),
+        )
+        if asset in context.selected_asset_keys:
             yield dg.MaterializeResult(asset_key=asset, metadata=facts)
+        else:
+            # A group moves as one, whichever of its members were selected.
+            yield dg.AssetMaterialization(asset, metadata=facts, partition=key)
     yield from _check_results(context, turn)
     if step is Step.ARCHIVE:
         if FOLLOWERS_TAG in context.run.tags:
             yield from followers(context.instance, turn)
+        if (
+            turn.lane.schedule
+            and not turn.folders.flight()
+            and not upcoming(turn.project, turn.lane)
+        ):
+            Due.clear(turn.folders.state)
         prune_partitions(context.instance, turn.lane)
 
 

@@ -1,6 +1,7 @@
 """The one factory that every feed passes through."""
 
 import logging
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ def build_definitions(config: str | Path | None = None) -> dg.Definitions:
     """The assets, jobs, sensors and schedules of a feeds.yaml, to merge with your own."""
     project = load_project(find_config(Path(config) if config else None))
     logs.configure(project, logging.INFO)
+    # Dagster warns of its own call, as it binds resources to a sensor's jobs.
+    warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
     parts = {name: loading_definitions(lane) for name, lane in project.lanes.items()}
     sensors = guard_sensors(project)
     if needs_watcher(project):

@@ -25,6 +25,9 @@ def valid_spec(feed: Feed) -> dg.AssetCheckSpec:
 
 def valid(work: "Work", delivery: Delivery, reason: str | None = None) -> dict[str, Any]:
     """The fields that a check's result and its evaluation share."""
+    at_fault = {name for name, staged in work.staged.items() if staged.fault}
+    if at_fault and delivery.feed in work.staged.keys() - at_fault:
+        reason = None
     return {
         "asset_key": asset_key(delivery.feed, Step.VALIDATE),
         "check_name": "valid",

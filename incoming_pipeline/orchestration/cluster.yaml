@@ -32,5 +32,11 @@ retention:
     purge_after_days:
       skipped: 1
 
+nux:
+  enabled: false
+
+python_logs:
+  python_log_level: INFO
+
 telemetry:
   enabled: false

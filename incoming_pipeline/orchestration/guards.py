@@ -1,5 +1,7 @@
 """The sensors that watch runs: a run that fails or is cancelled blocks its feed."""
 
+from contextlib import suppress
+
 import dagster as dg
 
 from incoming_pipeline.config import Project
@@ -39,6 +41,8 @@ def _blocking(project: Project, name: str, status: Status) -> dg.SensorDefinitio
     )
     def sensor(context: dg.RunStatusSensorContext) -> None:
         for lane in project.lanes.values():
-            block_failed_run(project, lane, context.dagster_run.run_id, FAILED[status])
+            # A folder that cannot be read fails its own feed's sensor, and holds up no other.
+            with suppress(OSError):
+                block_failed_run(project, lane, context.dagster_run.run_id, FAILED[status])
 
     return sensor

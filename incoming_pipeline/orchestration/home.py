@@ -16,6 +16,12 @@ INSTANCE_SETTINGS = """\
 telemetry:
   enabled: false
 
+nux:
+  enabled: false
+
+python_logs:
+  python_log_level: INFO
+
 concurrency:
   runs:
     max_concurrent_runs: -1

@@ -7,7 +7,7 @@ import dagster as dg
 
 from incoming_pipeline.config import Lane
 from incoming_pipeline.model.delivery import STEPS
-from incoming_pipeline.model.errors import FeedBlocked
+from incoming_pipeline.model.errors import ConfigError, FeedBlocked
 from incoming_pipeline.orchestration.followers import followers, load_one
 from incoming_pipeline.orchestration.names import RESOURCE, asset_key, run_tags
 from incoming_pipeline.orchestration.resources import Turns, as_failure, duckdb_connection
@@ -32,7 +32,12 @@ def retry_job(lane: Lane) -> dg.JobDefinition:
 
 
 def skip_job(lane: Lane) -> dg.JobDefinition:
-    settings = {"reason": dg.Field(str, description="Why, for the ledger.")}
+    instead = {"missing": "Instead, give up on this date or number, whose file will never come."}
+    if lane.feeds[0].process:
+        instead["file"] = "Instead, run no process rule on this landed file."
+    settings = {"reason": dg.Field(str, description="Why, for the ledger.")} | {
+        name: dg.Field(str, is_required=False, description=about) for name, about in instead.items()
+    }
     return _job(lane, "skip", "Set the blocking file aside and unblock the feed.", _skip, settings)
 
 
@@ -51,7 +56,7 @@ def _job(
     )
     def op(context: dg.OpExecutionContext) -> Iterator[Any]:
         turns = getattr(context.resources, RESOURCE)
-        with as_failure(turns.project):
+        with as_failure(turns.project, lane):
             yield from action(context, turns, lane)
 
     return dg.GraphDefinition(f"{lane.name}_{verb}", node_defs=[op]).to_job(
@@ -70,9 +75,20 @@ def _retry(context: dg.OpExecutionContext, turns: Turns, lane: Lane) -> Iterator
 
 
 def _skip(context: dg.OpExecutionContext, turns: Turns, lane: Lane) -> Iterator[Any]:
+    from incoming_pipeline.runner.missing import skip_missing
     from incoming_pipeline.runner.recovery import skip
+    from incoming_pipeline.runner.rules import skip_rule
 
-    for line in skip(turns.project, lane.name, context.op_config["reason"]):
+    reason, missing, file = map(context.op_config.get, ("reason", "missing", "file"))
+    if missing and file:
+        raise ConfigError("Give missing or file, not both.")
+    if file:
+        lines = [skip_rule(lane, file, reason)]
+    elif missing:
+        lines = skip_missing(turns.project, lane.name, missing, reason)
+    else:
+        lines = skip(turns.project, lane.name, reason)
+    for line in lines:
         context.log.info(line)
     yield from ()
 

@@ -12,7 +12,7 @@ from incoming_pipeline.folders.lane import LaneFolders
 from incoming_pipeline.folders.memory import Due
 from incoming_pipeline.orchestration.names import FEED_TAG, FOLLOWERS_TAG, PARTITION_TAG
 from incoming_pipeline.orchestration.partitions import add_partition
-from incoming_pipeline.orchestration.runs import FAILED, active_runs, is_silent, latest_run
+from incoming_pipeline.orchestration.runs import FAILED, is_silent, latest_run, unfinished
 from incoming_pipeline.runner.look import Look, look
 from incoming_pipeline.runner.watch import block_failed_run
 
@@ -56,7 +56,8 @@ class Tick:
     @cached_property
     def _slots(self) -> list[str]:
         """The lane of each run that is under way, or that this tick has requested."""
-        return [record.dagster_run.tags[FEED_TAG] for record in active_runs(self._instance())]
+        tagged = [record.dagster_run.tags.get(FEED_TAG) for record in unfinished(self._instance())]
+        return [name for name in tagged if name and name in self._project.lanes]
 
     def wants_run(self, seen: Look) -> bool:
         if seen.busy or seen.blocked:

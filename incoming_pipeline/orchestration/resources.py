@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from incoming_pipeline.config import Lane, Project
-from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.model.errors import FeedBlocked, IncomingError
 from incoming_pipeline.runner import logs
 
 if TYPE_CHECKING:
@@ -66,16 +66,25 @@ def turns_resource(project: Project) -> dg.ResourceDefinition:
     return turns
 
 
+def ways_out(lane: Lane) -> str:
+    return (
+        f"In the UI, re-executing does not unblock: launch the job {lane.name}_retry, "
+        f"or {lane.name}_skip."
+    )
+
+
 @contextmanager
-def as_failure(project: Project) -> Iterator[None]:
+def as_failure(project: Project, lane: Lane) -> Iterator[None]:
     """Gives Dagster the message and no chain of causes, which may quote a password."""
     try:
         yield
         return
+    except FeedBlocked as error:
+        description = f"{error}\n{ways_out(lane)}"
     except IncomingError as error:
         description = str(error)
     except Exception as error:
         description = "".join(traceback.format_exception(error))
         if project.redact(description) == description:
             raise
-    raise dg.Failure(description=project.redact(description), allow_retries=False)
+    raise dg.Failure(description=project.redact(description), allow_retries=False) from None

@@ -37,12 +37,8 @@ def place_runs(instance: dg.DagsterInstance) -> None:
     instance.create_run_for_job = create_placed  # type: ignore[assignment, method-assign]
 
 
-def _unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
+def unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     return list(instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)))
-
-
-def active_runs(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
-    return [record for record in _unfinished(instance) if FEED_TAG in record.dagster_run.tags]
 
 
 def latest_run(instance: dg.DagsterInstance, lane: str) -> dg.RunRecord | None:
@@ -68,9 +64,14 @@ def _is_dead(instance: dg.DagsterInstance, project: Project, record: dg.RunRecor
 def free_dead_runs(instance: dg.DagsterInstance, project: Project) -> list[str]:
     """Fail the runs whose process has died, which would otherwise keep their slots for ever."""
     freed = []
-    for record in _unfinished(instance):
+    for record in unfinished(instance):
         run = record.dagster_run
-        if run.status is not Status.QUEUED and _is_dead(instance, project, record):
+        try:
+            dead = run.status is not Status.QUEUED and _is_dead(instance, project, record)
+        except OSError:
+            # Its folder cannot be read, so nothing says that it has died.
+            continue
+        if dead:
             current = instance.get_run_by_id(run.run_id)
             if current and not current.is_finished:
                 instance.report_run_failed(current, "Its process has died. See: incoming status")

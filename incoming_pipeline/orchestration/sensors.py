@@ -131,7 +131,9 @@ def lane_schedule(project: Project, lane: Lane, job: Any) -> dg.ScheduleDefiniti
             return load_request(context.instance, lane, key)
         # The feed that it comes after is often due at the same minute.
         if seen.upcoming and seen.upcoming.behind and not seen.blocked:
-            Due().write(LaneFolders(lane).state)
+            folders = LaneFolders(lane)
+            folders.make()
+            Due().write(folders.state)
         return dg.SkipReason(seen.reason or IDLE)
 
     return schedule

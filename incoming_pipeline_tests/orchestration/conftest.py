@@ -1,0 +1,35 @@
+import logging
+import shutil
+
+import dagster as dg
+import pytest
+
+from incoming_pipeline.orchestration.home import INSTANCE_SETTINGS
+from incoming_pipeline_tests.orchestration.deployment import Deployment
+
+
+@pytest.fixture(autouse=True)
+def _leave_logging_as_it_was():
+    logger = logging.getLogger("incoming")
+    handlers = list(logger.handlers)
+    yield
+    logger.handlers = handlers
+
+
+@pytest.fixture(scope="session")
+def _empty_home(tmp_path_factory):
+    """Copying an instance is quicker than making one."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "dagster.yaml").write_text(INSTANCE_SETTINGS.format(max_parallel_feeds=4))
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        instance.all_instigator_state()
+        instance.get_runs()
+        instance.all_asset_keys()
+    return home
+
+
+@pytest.fixture
+def dagster(site, _empty_home):
+    home = shutil.copytree(_empty_home, site.root / ".incoming")
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        yield Deployment(site, instance)

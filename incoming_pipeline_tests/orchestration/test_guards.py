@@ -1,0 +1,123 @@
+"""Runs that fail, are cancelled or die with a file in hand."""
+
+import dagster as dg
+import pytest
+
+from incoming_pipeline.folders.lane import LaneFolders
+from incoming_pipeline.model.delivery import Step
+from incoming_pipeline.orchestration import runs
+from incoming_pipeline.runner import recovery
+from incoming_pipeline.runner.turn import Turn
+from incoming_pipeline_tests.support.site import csv
+
+Status = dg.DagsterRunStatus
+
+
+def claim(site, run, *, parked):
+    """Leave the folders as a run leaves them between two steps, or when it dies in one."""
+    site.drop("a.csv", csv(1))
+    turn = Turn(site.project, site.project.lane("f"), None)
+    turn.run_id = run.run_id
+    with turn.folders.locked():
+        turn.advance(Step.CLAIM, "a.csv")
+        turn.link.close()
+        if parked:
+            turn.park()
+
+
+def end(dagster, run, how):
+    report = {"failure": "report_run_failed", "cancel": "report_run_canceled"}[how]
+    getattr(dagster.instance, report)(run)
+
+
+@pytest.mark.parametrize(
+    ("how", "said"), [("failure", "ended with its run's failure"), ("cancel", "was cancelled")]
+)
+def test_a_run_that_ends_between_steps_blocks_its_feed_until_retry(site, dagster, how, said):
+    site.feed()
+    dagster.tick(f"incoming_run_{how}")
+    run = dagster.add_run(Status.STARTED)
+    claim(site, run, parked=True)
+    end(dagster, run, how)
+    dagster.tick(f"incoming_run_{how}")
+    assert f"the load of a.csv {said}" in site.folder("BLOCKED").read_text()
+    assert dagster.tick().run_requests == []
+    site.retry()
+    assert site.keys() == [1]
+
+
+def test_the_feeds_sensor_does_not_carry_on_a_failed_run_before_the_guard_sees_it(site, dagster):
+    site.feed()
+    run = dagster.add_run(Status.STARTED)
+    claim(site, run, parked=True)
+    end(dagster, run, "failure")
+    assert dagster.tick().skip_message.startswith("f is blocked")
+
+
+def test_a_late_failure_sensor_does_not_undo_a_retry(site, dagster):
+    site.feed()
+    dagster.tick("incoming_run_failure")
+    site.drop("a.csv", csv("one"))
+    dagster.materialize("a.csv")
+    recovery.retry(site.project, "f")
+    assert len(dagster.tick("incoming_run_failure").dagster_run_reactions) == 1
+    assert site.blocked() is None
+
+
+def test_a_step_out_of_turn_blocks_nothing_when_the_failure_sensor_sees_it(site, dagster):
+    site.feed()
+    dagster.tick("incoming_run_failure")
+    site.drop("a.csv", csv(1))
+    assert not dagster.materialize("a.csv", "f/claimed_file", "f/loaded_table").success
+    assert len(dagster.tick("incoming_run_failure").dagster_run_reactions) == 1
+    assert site.blocked() is None
+
+
+def test_an_unreadable_folder_keeps_no_other_feed_from_being_blocked(site, dagster):
+    columns = [{"name": "k", "type": "integer"}]
+    site.configure(feeds={"broken": {"columns": columns}, "f": {"columns": columns}})
+    dagster.tick("incoming_run_cancel")
+    run = dagster.add_run(Status.STARTED)
+    claim(site, run, parked=True)
+    site.folder("Input", "broken").parent.write_text("a file where a folder should be")
+    end(dagster, run, "cancel")
+    dagster.tick("incoming_run_cancel")
+    assert site.folder("BLOCKED").exists()
+
+
+def test_a_run_that_died_in_a_step_frees_its_slot_and_its_feed_is_blocked(site, dagster):
+    site.feed()
+    run = dagster.add_run(Status.STARTED)
+    claim(site, run, parked=False)
+    assert dagster.tick("incoming_dead_runs").skip_message == f"Freed {run.run_id}."
+    assert dagster.instance.get_run_by_id(run.run_id).status is Status.FAILURE
+    assert "was interrupted" in dagster.tick().skip_message
+    assert site.folder("BLOCKED").exists()
+
+
+def test_a_run_that_died_before_its_claim_is_freed_once_it_has_been_silent(
+    site, dagster, monkeypatch
+):
+    site.feed().drop("a.csv", csv(1))
+    run = dagster.add_run(Status.STARTING)
+    assert dagster.tick("incoming_dead_runs").skip_message == "No run has died."
+    monkeypatch.setattr(runs, "LAUNCH_SECONDS", -60)
+    assert dagster.tick("incoming_dead_runs").skip_message == f"Freed {run.run_id}."
+    assert len(dagster.tick().run_requests) == 1
+
+
+def test_a_silent_run_that_holds_its_lock_is_left_alone(site, dagster, monkeypatch):
+    monkeypatch.setattr(runs, "LAUNCH_SECONDS", -60)
+    site.feed()
+    claim(site, dagster.add_run(Status.STARTED), parked=False)
+    with LaneFolders(site.project.lane("f")).locked():
+        assert dagster.tick("incoming_dead_runs").skip_message == "No run has died."
+
+
+def test_a_run_of_a_feed_that_is_not_the_projects_is_left_alone(site, dagster, monkeypatch):
+    monkeypatch.setattr(runs, "LAUNCH_SECONDS", -60)
+    site.configure(feeds={"theirs": {}})
+    dagster.add_run(Status.STARTED, "theirs_job")
+    site.configure(max_parallel_feeds=1, feeds={"f": {}}).drop("a.csv", csv(1))
+    assert dagster.tick("incoming_dead_runs").skip_message == "No run has died."
+    assert len(dagster.tick().run_requests) == 1

@@ -1,0 +1,85 @@
+"""The commands and the project of docs/dagster.md, on the example's feeds."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from incoming_pipeline_tests.orchestration.deployment import ASSETS, Deployment, key
+from incoming_pipeline_tests.support.site import clean_environment
+
+CHECKOUT = Path(__file__).parents[2]
+ROWS = [(101, 1), (104, 3), (102, 2)]
+
+
+def documented(language):
+    [block] = re.findall(
+        f"```{language}\n(.*?)```", (CHECKOUT / "docs/dagster.md").read_text(), re.S
+    )
+    return block
+
+
+@pytest.fixture
+def example(site):
+    settings = (CHECKOUT / "data/feeds.yaml").read_text()
+    (site.root / "feeds.yaml").write_text(settings.replace("settle: 1s", "settle: 0s"))
+    site.drop("Online1.csv", (CHECKOUT / "data/samples/online/Online1.csv").read_bytes(), "online")
+    (site.root / "mine.py").write_text(documented("python"))
+    return site
+
+
+def run(site, command, **variables):
+    environment = clean_environment(DAGSTER_DISABLE_TELEMETRY="1", **variables)
+    program, *arguments = shlex.split(command)
+    result = subprocess.run(
+        [shutil.which(program, path=environment["PATH"]), *arguments],
+        cwd=site.root,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_a_users_asset_is_rebuilt_after_a_load(example, dagster):
+    class Theirs(Deployment):
+        definitions = runpy.run_path(str(example.root / "mine.py"))["defs"]
+
+    theirs = Theirs(example, dagster.instance)
+    dg.Definitions.validate_loadable(theirs.definitions)
+    assert theirs.definitions.resolve_asset_graph().get(key("units_sold")).parent_keys == {
+        key("online/loaded_table")
+    }
+    assert theirs.tick("after_online").run_requests == []
+    theirs.serve(theirs.tick("online_sensor"))
+    assert len(theirs.tick("after_online").run_requests) == 1
+    assert theirs.launch("units_job").success
+    assert example.query("SELECT * FROM units_sold ORDER BY 1") == [(101, 1), (102, 2), (104, 3)]
+
+
+@pytest.mark.slow
+def test_dagsters_own_command_loads_a_waiting_file_and_only_once(example):
+    run(example, documented("sh"))
+    assert "Online1.csv had finished already" in run(example, documented("sh")).stderr
+    assert example.query("SELECT product_id, quantity FROM sales.online ORDER BY _line") == ROWS
+    assert example.ledger() == [("Online1.csv", "loaded")]
+    assert len(example.names("Archive", "online")) == 1
+
+
+@pytest.mark.slow
+def test_under_a_users_executor_each_step_has_a_process_of_its_own(example, dagster):
+    command = "dagster asset materialize -f mine.py --select group:online --partition Online1.csv"
+    run(example, command, DAGSTER_HOME=str(example.root / ".incoming"))
+    [only] = dagster.instance.get_runs()
+    done = dagster.instance.all_logs(only.run_id, dg.DagsterEventType.STEP_SUCCESS)
+    assert len({entry.dagster_event.pid for entry in done}) == 4
+    assert [dagster.partitions(f"online/{asset}") for asset in ASSETS] == [["Online1.csv"]] * 4
+    assert dagster.facts("online/loaded_table")["rows_loaded"] == 3
+    assert example.query("SELECT product_id, quantity FROM sales.online ORDER BY _line") == ROWS
