@@ -23,6 +23,7 @@ from incoming_pipeline.steps.archive import archive, mark_for_error
 from incoming_pipeline.steps.work import Work
 
 REJECTS_KEPT_OF_A_FAILED_FILE = 1000
+_CHANGED = "changed after its commit"
 
 
 def fail(project: Project, work: Work, error: BaseException) -> IncomingError:
@@ -63,6 +64,8 @@ def _write_rejects(work: Work) -> list[Path]:
         if staged and staged.fault and staged.counts.rejected:
             folder = work.folders.of[feed.name].error
             delivery.rejects_name = atomic.free_name(folder, delivery.name, ".rejects.csv")
+            # Recorded first, so that `retry` can delete it after any interruption.
+            work.save()
             with atomic.writing(folder / delivery.rejects_name) as file:
                 staged.write_rejects_csv(file)
             paths.append(folder / delivery.rejects_name)
@@ -113,16 +116,24 @@ def _set_aside(project: Project, work: Work, error: FileFault, rejects: list[Pat
     return FileSetAside(message)
 
 
+def has_changed(delivery: Delivery) -> bool:
+    return (delivery.note or "").startswith(_CHANGED)
+
+
 def block_changed(project: Project, work: Work, changed: list[Delivery]) -> FeedBlocked:
-    """A file that grew after its commit is not what the ledger describes, so it is not archived."""
-    mark_for_error(work, changed)
+    """A file that grew after its commit is not what the ledger describes, so it goes to Error."""
+    mark_for_error(work, [delivery for delivery in changed if not delivery.error_name])
+    for delivery in changed:
+        archived = (work.folders.of[delivery.feed].archive / delivery.archive_name).exists()
+        work.link.open().ledger.update(
+            delivery.id,
+            archive_name=delivery.archive_name if archived else None,
+            note=f"{_CHANGED}, and is now Error/{delivery.error_name}",
+        )
+    archive(work)
     appends = all(feed.mode == "append" for feed in work.lane.feeds)
     reason = reasons.changed_after_commit(work.lane.name, changed[0], appends=appends)
     work.folders.block(reason)
-    for delivery in changed:
-        note = f"changed after its commit, and is now Error/{delivery.error_name}"
-        work.link.open().ledger.update(delivery.id, archive_name=None, note=note)
-    archive(work)
     remember.land(work.folders, work.flight)
     announce_block(project, work.lane, reason, file=changed[0].name, run=work.flight.run_id)
     return FeedBlocked(reason)

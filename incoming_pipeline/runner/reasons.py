@@ -40,7 +40,7 @@ def failed(lane: str, flight: Flight, error: BaseException, rejects: Sequence[Pa
     if flight.done >= Step.LOAD:
         lines += [f"It has committed. Fix the cause, then archive it: {retry(lane)}"]
     elif isinstance(error, CommittedMidway):
-        lines += [after_midway(lane)]
+        lines += [_after_midway(lane)]
     elif isinstance(error, RuleStop):
         lines += [f"To load it all the same, run: {retry(lane)} --force", _or_skip(lane)]
     elif isinstance(error, FileFault):
@@ -54,7 +54,14 @@ def failed(lane: str, flight: Flight, error: BaseException, rejects: Sequence[Pa
     return "\n".join(lines)
 
 
-def after_midway(lane: str) -> str:
+def midway(lane: str, flight: Flight) -> str:
+    return (
+        f"{lane} is blocked: SQL committed midway through the load of {flight.names}.\n"
+        f"{_after_midway(lane)}"
+    )
+
+
+def _after_midway(lane: str) -> str:
     return (
         "Part of the load may be in the database. Take the COMMIT out of the SQL and check the "
         f"tables, then run: {retry(lane)} --force\n{_or_skip(lane)}"
@@ -75,18 +82,24 @@ def interrupted(lane: str, flight: Flight, what_happened: str = "was interrupted
 def strays(lane: str, paths: Sequence[Path]) -> str:
     return (
         f"{lane} is blocked: {printable(str(paths[0]))} was left there with no record of a claim.\n"
-        f"To put it back in Input, where the seen-before rules apply, run: {retry(lane)}\n"
+        f"To archive it if it has committed, and else put it back in Input, run: {retry(lane)}\n"
         f"{_or_skip(lane)}"
     )
 
 
 def changed_after_commit(lane: str, delivery: Delivery, *, appends: bool) -> str:
+    again = f"deliver the whole file, and run: {retry(lane)}"
+    if delivery.outcome != "loaded":
+        return (
+            f"{lane} is blocked: {delivery.name} changed after it was recorded as "
+            f"{delivery.outcome}. It is now Error/{delivery.error_name}.\nTo load it, {again}"
+        )
     remove = f"undo {lane} {delivery.id}" if appends else f"replay {lane} --without {delivery.id}"
     return (
         f"{lane} is blocked: {delivery.name} changed after it had loaded, so the table holds only "
         f"what it had before. It is now Error/{delivery.error_name}.\n"
         f"To undo that load, run: incoming {remove}\n"
-        f"Then deliver the whole file, and run: {retry(lane)}"
+        f"Then {again}"
     )
 
 

@@ -77,8 +77,10 @@ def run_rules(
     with lock.hold(folders.rules_lock):
         try:
             while due := _due(lane.feeds[0], _unprocessed(lane, link.open())):
-                if _run_rule(project, lane, link, *due[0], run_id):
-                    done.append(due[0][0].file_name)
+                for entry, rule in due:
+                    if not _run_rule(project, lane, link, entry, rule, run_id):
+                        break
+                    done.append(entry.file_name)
             return done, refresh(lane, link.open())
         finally:
             link.close()

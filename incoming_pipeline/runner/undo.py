@@ -11,7 +11,7 @@ from incoming_pipeline.folders.lane import LaneFolders
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import Table
-from incoming_pipeline.runner import remember
+from incoming_pipeline.runner import reasons, remember
 from incoming_pipeline.runner.history import pick
 from incoming_pipeline.runner.logs import log
 from incoming_pipeline.runner.recovery import attending
@@ -24,11 +24,11 @@ Confirm = Callable[[str], None]
 
 @contextmanager
 def at_rest(lane: Lane) -> Iterator[tuple[LaneFolders, Link]]:
-    in_flight = Refused(f"{lane.name} has a file in flight. Finish it first; see: incoming status")
+    in_flight = Refused(f"{lane.name} has a file in flight. Finish it: {reasons.retry(lane.name)}")
     if LaneFolders(lane).flight():
         raise in_flight
     with attending(lane) as (folders, link):
-        if folders.flight():
+        if folders.flight() or folders.in_process():
             raise in_flight
         try:
             yield folders, link

@@ -4,7 +4,7 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.content import fingerprint
-from incoming_pipeline.model.errors import RuleStop
+from incoming_pipeline.model.errors import IncomingError, RuleStop
 from incoming_pipeline.model.keys import date_label
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.steps.claim import new_delivery
@@ -12,13 +12,33 @@ from incoming_pipeline.steps.seen import judge
 from incoming_pipeline.steps.work import Work
 
 
-def judge_set(work: Work) -> None:
-    ledger = work.link.open().ledger
+def _loaded_before(work: Work) -> dict[str, Entry]:
     moment = work.flight.deliveries[0].file_time
     names = tuple(feed.name for feed in work.lane.feeds)
-    if moment and (loaded := ledger.find(feed=names, status="loaded", file_time=moment)):
-        _judge_resent(work, {entry.feed: entry for entry in loaded}, date_label(moment))
+    ledger = work.link.open().ledger
+    loaded = ledger.find(feed=names, status="loaded", file_time=moment) if moment else []
+    return {entry.feed: entry for entry in loaded}
+
+
+def absent_members(work: Work) -> list[str]:
+    """Whom a set has to wait for. A correction waits for nobody, nor does a misnamed file."""
+    present = {delivery.feed for delivery in work.flight.deliveries}
+    absent = [feed.name for feed in work.lane.feeds if feed.name not in present]
+    misnamed = any(feed.date_in_name and not d.file_time for feed, d, _ in work.members())
+    return absent if absent and not misnamed and not _loaded_before(work) else []
+
+
+def judge_set(work: Work) -> None:
+    if absent := absent_members(work):
+        # The claim went by the folders' cache, or the group has gained a member since.
+        raise IncomingError(
+            f"its set has no file for {', '.join(absent)}. A retry puts it back in Input, to wait."
+        )
+    moment = work.flight.deliveries[0].file_time
+    if moment and (loaded := _loaded_before(work)):
+        _judge_resent(work, loaded, date_label(moment))
         return
+    ledger = work.link.open().ledger
     for feed, delivery, _ in work.members():
         judge(feed, delivery, ledger, forced=work.flight.forced)
     if any(delivery.outcome == "loaded" for delivery in work.flight.deliveries):

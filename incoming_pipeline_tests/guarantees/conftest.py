@@ -1,0 +1,17 @@
+import pytest
+
+from incoming_pipeline_tests.guarantees.forks import Forks
+
+pytest.register_assert_rewrite("incoming_pipeline_tests.guarantees.trial")
+
+
+@pytest.fixture(scope="session")
+def forks():
+    with Forks() as forks:
+        yield forks
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    """The quickest database, for what does not depend on its kind."""
+    return f"sqlite:///{tmp_path}/warehouse.sqlite"

@@ -1,0 +1,92 @@
+"""The moments between a delivery's states, found by watching what the product makes durable.
+
+The real calls are always made. The state after one change is the state before the next, so acting
+just before each change, and once at the end, meets every state.
+"""
+
+import os
+import re
+import signal
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from incoming_pipeline.databases.alchemy import Alchemy
+from incoming_pipeline.databases.duckdb import DuckDB
+from incoming_pipeline.databases.session import Session
+
+COMMIT = "commit"
+"""Of a transaction that wrote to the ledger."""
+AFTER_COMMIT = "after commit"
+
+_SCRATCH = re.compile(r"/\.work\b|\.lock/|/\.incoming/|__pycache__")
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Trap:
+    """Calls `action` once: at the moment with this number, or at the first with this name."""
+
+    def __init__(self, when, action):
+        self.when, self.action = when, action
+        self.sprung = None
+        self._count = 0
+
+    def reach(self, moment):
+        self._count += moment != AFTER_COMMIT
+        if not self.sprung and self.when in (moment, self._count):
+            self.sprung = moment
+            self.action()
+
+
+@contextmanager
+def trap(when, action):
+    watcher = Trap(when, action)
+    with ExitStack() as stack:
+        for name in ("rename", "replace", "link", "unlink", "utime"):
+            stack.enter_context(patch.object(os, name, _watch_files(watcher, name)))
+        for name in ("query", "change"):
+            stack.enter_context(patch.object(Session, name, _watch_statements(name)))
+        for kind in (DuckDB, Alchemy):
+            stack.enter_context(patch.object(kind, "_commit", _watch_commits(watcher, kind)))
+        yield watcher
+
+
+def _watch_files(watcher, name):
+    real = getattr(os, name)
+
+    def call(path, *arguments, **options):
+        text = os.fsdecode(path)
+        changes = name == "utime" or os.path.lexists(path)
+        if changes and text.startswith("/") and not _SCRATCH.search(text):
+            watcher.reach(f"{name} {text}")
+        return real(path, *arguments, **options)
+
+    return call
+
+
+def _watch_statements(name):
+    real = getattr(Session, name)
+
+    def call(session, sql, *arguments):
+        if re.match(r"\s*(INSERT|UPDATE|DELETE|CREATE)", sql):
+            vars(session).setdefault("written", []).append(sql)
+        return real(session, sql, *arguments)
+
+    return call
+
+
+def _watch_commits(watcher, kind):
+    real = kind._commit
+
+    def call(session):
+        written = vars(session).pop("written", [])
+        to_ledger = any(re.match(r"UPDATE \S*_incoming_files", sql) for sql in written)
+        if written:
+            watcher.reach(COMMIT if to_ledger else "other commit")
+        real(session)
+        if to_ledger:
+            watcher.reach(AFTER_COMMIT)
+
+    return call

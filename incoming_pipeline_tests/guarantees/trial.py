@@ -1,0 +1,198 @@
+"""One lane that remembers what it was sent, and the promises checked against that."""
+
+import gzip
+import hashlib
+from contextlib import closing
+from functools import cached_property
+from itertools import count
+
+from incoming_pipeline.runner import recovery
+from incoming_pipeline_tests.support.site import COLUMNS, Site
+from incoming_pipeline_tests.support.sql import plain_connection
+
+_LEDGER = (
+    "id, feed, file_name, status, sha256, archive_name, "
+    "rows_read, rows_loaded, rows_rejected, rows_skipped, set_id"
+)
+
+
+def _digest(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+def _good_rows(content):
+    records = (line.split(",") for line in content.decode().splitlines()[1:])
+    return [(line, int(k), v) for line, (k, v) in enumerate(records, 2) if k.isdecimal()]
+
+
+class Trial(Site):
+    """Its feeds are named for it, so that many trials can share a database."""
+
+    def __init__(self, folder, url, name="f", members=(), **settings):
+        super().__init__(folder / name, url)
+        self.name = name
+        self.feeds = [name + member for member in members] or [name]
+        self.sent = {feed: {} for feed in self.feeds}
+        self.set(**settings)
+
+    def set(self, **settings):
+        groups = {self.name: {"feeds": self.feeds}} if self.feeds[1:] else {}
+        self.configure(
+            defaults={"columns": COLUMNS, **settings},
+            feeds={feed: {} for feed in self.feeds},
+            groups=groups,
+        )
+        vars(self).pop("project", None)
+
+    @cached_property
+    def project(self):
+        return super().project
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "project"}
+
+    # What senders and people do
+
+    def expect(self, content, member=0):
+        self.sent[self.feeds[member]][_digest(content.encode())] = content.encode()
+
+    def forget(self, content, member=0):
+        del self.sent[self.feeds[member]][_digest(content.encode())]
+
+    def send(self, name, content, member=0):
+        self.expect(content, member)
+        return self.drop(name, content, self.feeds[member])
+
+    def run_one(self):
+        return self.run(max_files=1)
+
+    def unblock(self, force=False, corrected=None):
+        recovery.retry(self.project, self.name, force=force, corrected=corrected)
+
+    def retry(self, **options):
+        return super().retry(self.name, **options)
+
+    def skip(self):
+        return super().skip(self.name)
+
+    # What can be seen
+
+    def blocked(self):
+        return super().blocked(self.name)
+
+    def path(self, folder, member=0):
+        return self.folder(folder, self.feeds[member])
+
+    def files(self, folder, member=0):
+        return self.names(folder, self.feeds[member])
+
+    def _contents(self, folder, feed):
+        paths = [p for p in self.folder(folder, feed).glob("[!.]*") if p.suffix != ".done"]
+        read = gzip.decompress if folder == "Archive" else bytes
+        return {path.name: _digest(read(path.read_bytes())) for path in paths}
+
+    def _database(self):
+        """The ledger's entries and each table's rows, over one connection."""
+        with closing(plain_connection(self.url)) as connection:
+            cursor = connection.cursor()
+
+            def select(sql):
+                try:
+                    cursor.execute(sql)
+                except Exception as error:
+                    if "exist" in str(error) or "no such table" in str(error):
+                        return []
+                    raise
+                return [tuple(row) for row in cursor.fetchall()]
+
+            feeds = ", ".join(f"'{feed}'" for feed in self.feeds)
+            ledger = select(
+                f"SELECT {_LEDGER} FROM _incoming_files WHERE feed IN ({feeds}) ORDER BY id"
+            )
+            rows = {
+                feed: select(f"SELECT _file_id, _line, k, v FROM {feed} ORDER BY 1, 2")
+                for feed in self.feeds
+            }
+        return [dict(zip(_LEDGER.split(", "), row, strict=True)) for row in ledger], rows
+
+    # The promises
+
+    def check(self, at_rest=False):
+        """What must hold at every instant. Gives the ledger's (file_name, status)."""
+        ledger, rows = self._database()
+        for feed in self.feeds:
+            entries = [entry for entry in ledger if entry["feed"] == feed]
+            self._check_files(feed, entries, at_rest)
+            self._check_rows(feed, entries, rows[feed])
+        sets = [entry["set_id"] for entry in ledger if entry["status"] == "loaded"]
+        assert all(sets.count(id) == len(self.feeds) for id in sets), "half a set has loaded"
+        return [(entry["file_name"], entry["status"]) for entry in ledger]
+
+    def _check_files(self, feed, entries, at_rest):
+        places = {f: self._contents(f, feed) for f in ("Input", "Process", "Archive", "Error")}
+        found = {
+            digest
+            for files in places.values()
+            for name, digest in files.items()
+            if not name.endswith(".rejects.csv")
+        }
+        assert found == {*self.sent[feed]}, f"a file is lost or not whole: {places}"
+        if at_rest:
+            archives = {e["archive_name"]: e["sha256"] for e in entries if e["archive_name"]}
+            assert places["Archive"] == archives, "the ledger and Archive differ"
+
+    def _check_rows(self, feed, entries, rows):
+        loaded = [entry for entry in entries if entry["status"] == "loaded"]
+        assert len({entry["sha256"] for entry in loaded}) == len(loaded), "a file loaded twice"
+        assert all(entry["status"] != "loading" for entry in entries)
+        for entry in entries:
+            parts = (entry[f"rows_{part}"] for part in ("loaded", "rejected", "skipped"))
+            assert entry["rows_read"] == sum(parts)
+        expected = []
+        for entry in loaded[-1:] if self.project.feeds[feed].mode == "replace" else loaded:
+            content = self.sent[feed][entry["sha256"]]
+            good = _good_rows(content)
+            assert (entry["rows_read"], entry["rows_loaded"]) == (
+                content.count(b"\n") - 1,
+                len(good),
+            )
+            expected += [(entry["id"], *row) for row in good]
+        same = rows == expected
+        assert same, f"{feed} has {len(rows)} rows, {rows[:9]}, not {len(expected)}, {expected[:9]}"
+
+    def check_stopped(self):
+        """After an interruption: a claimed file means a block, and a block that nothing loads."""
+        before = self.check()
+        assert self.blocked() or not any(self._contents("Process", feed) for feed in self.feeds)
+        if blocked := self.blocked():
+            waiting = [self.names("Input", feed) for feed in self.feeds]
+            assert self.run().looks[self.name].blocked
+            assert [self.names("Input", feed) for feed in self.feeds] == waiting
+            assert self.check() == before
+        return blocked
+
+    def check_finished(self):
+        """Nothing is blocked, waiting or left behind. Gives the ledger's (file_name, status)."""
+        assert not self.blocked()
+        for feed in self.feeds:
+            assert self.names("Process", feed) + self.names("Input", feed) == []
+            assert not [*self.folder("Archive", feed).glob(".*")]
+        return self.check(at_rest=True)
+
+
+def each_moment(folder, url, members=(), **settings):
+    """A fresh trial for moment 1, 2 and so on, until the caller finds that there are no more."""
+    for moment in count(1):
+        assert moment < 200
+        yield moment, Trial(folder, url, f"f{moment}", members, **settings)
+
+
+def killed(forks, prepare, act, trials):
+    """Each trial as a kill leaves it, and at last one where `act` ran to its end."""
+    for moment, trial in trials:
+        prepare(trial)
+        died = forks.kill_at(moment, act, trial)
+        assert died or moment > 1, "nothing was made durable"
+        yield trial
+        if not died:
+            return
