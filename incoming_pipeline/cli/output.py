@@ -38,7 +38,7 @@ def indented(text: str) -> str:
             prose + colon[:1],
             width,
             initial_indent="    ",
-            subsequent_indent="      ",
+            subsequent_indent=" " * (6 + len(line) - len(line.lstrip())),
             break_long_words=False,
             break_on_hyphens=False,
         )

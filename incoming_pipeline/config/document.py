@@ -28,7 +28,7 @@ class Document(Settings):
     """Apprise URLs, told when a feed blocks, is overdue or sets a file aside."""
     logging: dict[str, Any] = Field(default_factory=dict)
     """As for logging.config.dictConfig."""
-    defaults: FeedSettings = FeedSettings()
+    defaults: FeedSettings = Field(default_factory=FeedSettings)
     """Any feed setting, for every feed."""
     feeds: dict[Name, FeedSettings | None] | None = None
     """The feeds, by name."""

@@ -1,0 +1,35 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from incoming_pipeline_tests.support.site import Site
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_wheel_runs_the_demo_in_an_empty_folder_twice(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=Path(__file__).parents[2], check=True)
+    installed = tmp_path / "installed"
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), installed, "zip")
+    assert (installed / "incoming_pipeline/orchestration/cluster.yaml").exists()
+    # Proof that the demo comes from the wheel, and not from the checkout.
+    with (installed / "incoming_pipeline/example/samples/online/Online2.csv").open("a") as sample:
+        sample.write("1,2,2026-01-31,3\n")
+    site = Site(tmp_path / "empty")
+    site.root.mkdir()
+    for _ in range(2):
+        result = site.command("demo", PYTHONPATH=str(installed))
+        assert (result.returncode, result.stderr) == (0, "")
+        assert site.query("SELECT count(*) FROM sales.online") == [(6,)]
+    assert "Nothing to load." in result.stdout
+
+
+def test_init_starts_a_valid_project_and_says_nothing_else(site):
+    assert site.command("init").stderr == ""
+    assert "$schema=feeds.schema.json" in (site.root / "feeds.yaml").read_text()
+    assert site.command("schema").stdout == (site.root / "feeds.schema.json").read_text()
+    assert site.command("check").returncode == 0

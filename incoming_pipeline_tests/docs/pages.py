@@ -1,0 +1,22 @@
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+
+
+def section(text, title):
+    return text.split(f"\n## {title}\n")[1].partition("\n## ")[0]
+
+
+def rows(text):
+    """A table's rows, by the name in code that starts each."""
+    return dict(re.findall(r"^\| `([\w.]+)[^`]*` \|(.*)", text, re.M))

@@ -1,0 +1,85 @@
+import json
+import re
+import shlex
+
+import jsonschema
+import pytest
+import typer
+import yaml
+
+import incoming_pipeline
+from incoming_pipeline.cli import app
+from incoming_pipeline.cli.starting import schema
+from incoming_pipeline.config import Column, Format, load_project
+from incoming_pipeline.config.document import Document, Group
+from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
+from incoming_pipeline_tests.docs.pages import PAGES, ROOT, blocks, page, rows, section
+
+COMMANDS = typer.main.get_command(app).commands
+MODELS = {
+    "The top level": Document,
+    "A feed": FeedSettings,
+    "format": Format,
+    "A column": Column,
+    "archive": Archive,
+    "A process rule": Rule,
+    "A group": Group,
+}
+TEXTS = [path.read_text(encoding="utf-8") for path in PAGES]
+PROJECTS = [b for text in TEXTS for b in blocks(text, "yaml") if re.search("^feeds:", b, re.M)]
+
+
+@pytest.mark.parametrize("title", MODELS)
+def test_the_settings_page_has_each_setting_as_its_model_does(title):
+    listed = rows(section(page("settings"), title).replace("&lt;", "<"))
+    fields = {field.alias or name: field for name, field in MODELS[title].model_fields.items()}
+    assert [*listed] == [*fields]
+    for name, field in fields.items():
+        assert field.description in listed[name]
+        if isinstance(field.default, str | int):
+            assert listed[name].lower().startswith(f" `{field.default}`".lower())
+
+
+def test_the_commands_page_has_each_command_and_option():
+    lines = {m[1]: m[0] for m in re.finditer(r"^\| `(\w+).*", page("commands"), re.M)}
+    for name, command in COMMANDS.items():
+        options = {o for param in command.params for o in param.opts if o.startswith("--")}
+        assert options == {*re.findall(r"--[a-z-]+", lines[name])}, name
+
+
+def test_every_command_in_the_docs_and_the_help_has_real_options():
+    epilogs = [command.epilog for command in COMMANDS.values()]
+    found = re.findall(r"(?:`|\$ |^  )incoming (\w[^`\n]*)", "\n".join(TEXTS + epilogs), re.M)
+    assert len(found) > 60
+    for line in found:
+        name, *words = shlex.split(line)
+        known = {option for param in COMMANDS[name].params for option in param.opts}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize("text", [*PROJECTS, (ROOT / "data/feeds.yaml").read_text()])
+def test_each_example_project_loads_and_fits_the_json_schema(tmp_path, monkeypatch, text):
+    for variable in re.findall(r"\$\{(\w+)}", text):
+        monkeypatch.setenv(variable, "sqlite:///x" if "URL" in variable else "x")
+    (tmp_path / "feeds.yaml").write_text(text)
+    assert load_project(tmp_path / "feeds.yaml").feeds
+    jsonschema.validate(yaml.safe_load(text), json.loads(schema()))
+
+
+def test_the_json_schema_refuses_an_unknown_key():
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"feeds": {"f": {"patern": "*"}}}, json.loads(schema()))
+
+
+def test_the_public_names_are_those_of_the_docs():
+    listed = {
+        name.partition(".")[2] for name in rows(section(page("feeds"), "Public Python names"))
+    }
+    assert listed == {"definitions", *incoming_pipeline.__all__}
+    assert all(getattr(incoming_pipeline, name) for name in incoming_pipeline.__all__)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target in re.findall(r"]\(([\w./]+)(?:#[\w-]+)?\)", path.read_text(encoding="utf-8")):
+        assert (path.parent / target).exists(), target
