@@ -1,5 +1,6 @@
 """The state that a lane keeps in its feeds' folders: lock, flight and block flag."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -16,6 +17,7 @@ from incoming_pipeline.model.delivery import Delivery, Flight
 from incoming_pipeline.model.errors import FeedBlocked
 
 _FLIGHT = "flight.json"
+_ROOM_FOR_A_REASON = 64 << 10
 
 
 class LaneFolders:
@@ -51,6 +53,10 @@ class LaneFolders:
 
     def in_process(self) -> list[Path]:
         return [f.process / name for f in self.of.values() for name in files_in(f.process)]
+
+    def is_full(self) -> bool:
+        roots = [folders.root for folders in self.of.values() if folders.root.exists()]
+        return any(shutil.disk_usage(root).free < _ROOM_FOR_A_REASON for root in roots)
 
     def clear_work(self) -> None:
         for folders in self.of.values():

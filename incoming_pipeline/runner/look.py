@@ -81,7 +81,9 @@ def stop_reason(folders: LaneFolders, flight: Flight | None) -> str | None:
     if reason := folders.block_reason():
         return reason
     if flight and flight.hold != "parked":
-        return flight.reason or reasons.interrupted(folders.lane.name, flight)
+        # A full disk is the one cause that cannot be written down.
+        cause = "ran out of disk space" if folders.is_full() else "was interrupted"
+        return flight.reason or reasons.interrupted(folders.lane.name, flight, cause)
     if not flight and (strays := folders.in_process()):
         return reasons.strays(folders.lane.name, strays)
     return None

@@ -72,7 +72,7 @@ def _cut_short(flight: Flight, what_happened: str) -> str:
     return f"the load of {flight.names} {what_happened}."
 
 
-def interrupted(lane: str, flight: Flight, what_happened: str = "was interrupted") -> str:
+def interrupted(lane: str, flight: Flight, what_happened: str) -> str:
     return (
         f"{lane} is blocked: {_cut_short(flight, what_happened)}\n"
         f"The ledger knows whether it committed. To finish it, once, run: {retry(lane)}"

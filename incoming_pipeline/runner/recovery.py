@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from incoming_pipeline.config import Lane, Project
@@ -109,7 +110,9 @@ def _record_skip(work: Work, entries: dict[int, Entry], reason: str) -> None:
     mark_for_error(work, [delivery for _, delivery, path in work.members() if path.exists()])
     with database.transaction():
         for delivery in flight.deliveries:
-            if not database.ledger.record(flight.entry(delivery, "skipped")):
+            # Not even a file that has vanished is going to have an archive.
+            entry = replace(flight.entry(delivery, "skipped"), archive_name=None)
+            if not database.ledger.record(entry):
                 raise Refused(f"{delivery.name} has just committed. Run the command again.")
 
 

@@ -1,5 +1,6 @@
 """Processes to kill, forked from one that has done the imports, which take seconds."""
 
+import logging
 import os
 import pickle
 import signal
@@ -87,6 +88,7 @@ def _fork(function, arguments, kill_after):
 def _serve():
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
+    logging.disable(logging.WARNING)
     for name in _PRELOADED:
         import_module(name)
     while sys.stdin.buffer.peek(1):

@@ -3,10 +3,11 @@
 import gzip
 import hashlib
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 
 from incoming_pipeline.runner import recovery
+from incoming_pipeline_tests.guarantees.moments import trap
 from incoming_pipeline_tests.support.site import COLUMNS, Site
 from incoming_pipeline_tests.support.sql import plain_connection
 
@@ -28,8 +29,8 @@ def _good_rows(content):
 class Trial(Site):
     """Its feeds are named for it, so that many trials can share a database."""
 
-    def __init__(self, folder, url, name="f", members=(), **settings):
-        super().__init__(folder / name, url)
+    def __init__(self, parent, url, name="f", members=(), **settings):
+        super().__init__(parent / name, url)
         self.name = name
         self.feeds = [name + member for member in members] or [name]
         self.sent = {feed: {} for feed in self.feeds}
@@ -67,7 +68,8 @@ class Trial(Site):
         return self.run(max_files=1)
 
     def unblock(self, force=False, corrected=None):
-        recovery.retry(self.project, self.name, force=force, corrected=corrected)
+        name = self.feeds[0] if corrected else self.name
+        recovery.retry(self.project, name, force=force, corrected=corrected)
 
     def retry(self, **options):
         return super().retry(self.name, **options)
@@ -90,6 +92,10 @@ class Trial(Site):
         paths = [p for p in self.folder(folder, feed).glob("[!.]*") if p.suffix != ".done"]
         read = gzip.decompress if folder == "Archive" else bytes
         return {path.name: _digest(read(path.read_bytes())) for path in paths}
+
+    def holds(self, content, member=0):
+        found = self._contents("Process", self.feeds[member])
+        return _digest(content.encode()) in found.values()
 
     def _database(self):
         """The ledger's entries and each table's rows, over one connection."""
@@ -196,3 +202,15 @@ def killed(forks, prepare, act, trials):
         yield trial
         if not died:
             return
+
+
+def disturbed(prepare, disturb, trials):
+    """Each trial after a load that `disturb` has met at its moment, until there are no more."""
+    for moment, trial in trials:
+        prepare(trial)
+        with trap(moment, partial(disturb, trial)) as watcher:
+            trial.run_one()
+        if not watcher.sprung:
+            assert moment > 1, "nothing was made durable"
+            return
+        yield trial
