@@ -1,6 +1,6 @@
 """How long a dropped file waits under the daemon, among many idle feeds.
 
-python benchmarks/daemon.py FOLDER FEEDS REPEATS
+python -m benchmarks.daemon FOLDER FEEDS REPEATS
 """
 
 import os
@@ -22,10 +22,10 @@ PATIENCE_SECONDS = 600
 ROUND_SECONDS = 5
 
 
-def latency(folder: Path, feeds: int, repeats: int, settle: str = "0s") -> list[float]:
+def latency(folder: Path, feeds: int, repeats: int, settle: str = "5s") -> list[float]:
     """Seconds from each drop until the file leaves Input, under `incoming dev`.
 
-    The time includes `settle`, which is 0s here and 5s in a feed that does not set it.
+    The time includes `settle`, by default the 5s of a feed that does not set it.
     """
     names = [f"feed{number}" for number in range(feeds)]
     _write_project(folder, names, settle)

@@ -8,7 +8,7 @@ import dagster as dg
 from incoming_pipeline.config import Feed, Lane
 from incoming_pipeline.folders.memory import Due
 from incoming_pipeline.model.delivery import STEPS, Step
-from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.orchestration import checks, metadata
 from incoming_pipeline.orchestration.followers import followers
 from incoming_pipeline.orchestration.names import FEED_TAG, FOLLOWERS_TAG, RESOURCE, asset_key
@@ -68,6 +68,11 @@ def _step_asset(
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
         turns = getattr(context.resources, RESOURCE)
         with as_failure(turns.project, lane):
+            if not context.has_partition_key:
+                raise Refused(
+                    f"{lane.name} takes one delivery at a time, and checks it as it loads. "
+                    "Materialize a partition, or try a file with: incoming check FEED FILE"
+                )
             turn = turns.of(lane, context.run.run_id)
             turn.takes_every_step = _reaches_load(context.run, lane)
             yield from _materialize(context, turn, step)

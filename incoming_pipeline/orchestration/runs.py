@@ -31,8 +31,8 @@ def place_runs(instance: dg.DagsterInstance) -> None:
 
     def create_placed(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
         options["asset_selection"] = options.get("asset_selection") or None
-        origin = RemoteJobOrigin(repository, job_def.name)
-        return create(job_def, **options | {"remote_job_origin": origin})
+        options["remote_job_origin"] = RemoteJobOrigin(repository, job_def.name)
+        return create(job_def, **options)
 
     instance.create_run_for_job = create_placed  # type: ignore[assignment, method-assign]
 

@@ -1,6 +1,7 @@
 """What starts runs: each lane's sensor and schedule, and one quick watcher when lanes are many."""
 
 import json
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,8 @@ from incoming_pipeline.orchestration.requests import IDLE, Tick, load_request, n
 from incoming_pipeline.runner.look import Look, look
 from incoming_pipeline.runner.watch import watch
 
-# The daemon comes round every five seconds, so this means each time.
+# The daemon comes round every five seconds, so the quick interval means each time.
+ROUND_SECONDS = 5
 QUICK_SECONDS = 1
 MOST_QUICK_SENSORS = 12
 
@@ -92,6 +94,22 @@ def _waiting_since(seen: Look) -> int:
     return max((arrival.seen.ctime_ns for arrival in arrivals), default=0)
 
 
+def _observe_all(project: Project) -> list[Look]:
+    looks = []
+    for lane in project.lanes.values():
+        # A folder that cannot be read fails its own feed's sensor, and holds up no other.
+        with suppress(OSError):
+            looks.append(_observe(project, lane))
+    return looks
+
+
+def _settles_soon(looks: Sequence[Look]) -> float:
+    """Seconds until the first file that will settle before the next round does, or 0."""
+    free = [seen.upcoming for seen in looks if seen.has_work and not seen.busy]
+    delays = [upcoming.settles_in for upcoming in free if upcoming]
+    return min((delay for delay in delays if 0 < delay < ROUND_SECONDS), default=0)
+
+
 def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
     @dg.sensor(
         name="incoming_arrivals",
@@ -101,11 +119,11 @@ def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        tick, looks = Tick(project, lambda: context.instance), []
-        for lane in project.lanes.values():
-            # A folder that cannot be read fails its own feed's sensor, and holds up no other.
-            with suppress(OSError):
-                looks.append(_observe(project, lane))
+        tick, looks = Tick(project, lambda: context.instance), _observe_all(project)
+        if not any(map(tick.wants_run, looks)) and (delay := _settles_soon(looks)):
+            # Otherwise the file would wait up to a whole round after it had settled.
+            time.sleep(delay)
+            looks = _observe_all(project)
         ready = sorted(filter(tick.wants_run, looks), key=_waiting_since)
         stopped = _stopped_sensors(context.instance) if ready else set()
         answers = [tick.answer(s) for s in ready if f"{s.lane.name}_sensor" not in stopped]

@@ -176,6 +176,27 @@ def test_each_asset_can_have_a_run_of_its_own(site, dagster):
     assert (len(site.names("Archive")), site.names("Process")) == (1, [])
 
 
+def test_a_large_file_loads_once_whether_or_not_its_run_reaches_the_table(site, dagster):
+    site.feed().drop("a1.csv", csv(*range(50_000), v="x" * 100))
+    site.drop("a2.csv", csv(*range(50_000), v="y" * 100))
+    assert dagster.materialize("a1.csv").success
+    assert dagster.materialize("a2.csv", "f/claimed_file", "f/validated_frame").success
+    assert site.query("SELECT count(*) FROM f") == [(50_000,)]
+    assert dagster.materialize("a2.csv").success
+    assert site.query("SELECT count(*) FROM f") == [(100_000,)]
+
+
+def test_the_check_alone_with_no_partition_says_what_to_do(site, dagster):
+    site.feed().drop("a.csv", csv(1))
+    valid = dg.AssetCheckKey(key("f/validated_frame"), "valid")
+    job = dagster.definitions.resolve_job_def("f_job").get_subset(
+        asset_selection=set(), asset_check_selection={valid}
+    )
+    result = job.execute_in_process(instance=dagster.instance, raise_on_error=False)
+    assert "Materialize a partition" in failure(result)
+    assert (site.blocked(), site.names("Input")) == (None, ["a.csv"])
+
+
 def test_a_blocked_partition_again_fails_and_says_how_to_unblock(site, dagster):
     site.feed().drop("a.csv", csv("one"))
     dagster.materialize("a.csv")

@@ -5,6 +5,8 @@ import socket
 
 import dagster as dg
 import pytest
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
+from dagster._core.scheduler.instigation import InstigatorState, InstigatorStatus, InstigatorType
 from dagster._core.test_utils import create_run_for_test
 
 from incoming_pipeline.folders.lane import LaneFolders
@@ -242,3 +244,21 @@ def test_a_feed_that_is_blocked_or_unreadable_holds_up_no_other_under_the_watche
     site.drop("a.csv", csv(3), "f3")
     dagster.serve(dagster.tick("incoming_arrivals"))
     assert site.keys("f3") == [3]
+
+
+def test_the_watcher_waits_out_a_file_that_settles_within_its_round(site, dagster):
+    many(site, defaults={"settle": "1s"})
+    dagster.tick("incoming_arrivals")
+    site.drop("a.csv", csv(1), "f3")
+    assert requested(dagster.tick("incoming_arrivals")) == [("f3_job", "a.csv")]
+
+
+def test_the_watcher_leaves_alone_a_feed_whose_own_sensor_is_off(site, dagster):
+    many(site).drop("a.csv", csv(1), "f1")
+    site.drop("a.csv", csv(2), "f2")
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("incoming"), "__repository__")
+    for name, status in (("f1_sensor", "STOPPED"), ("f2_sensor", "DECLARED_IN_CODE")):
+        origin = repository.get_instigator_origin(name)
+        state = InstigatorState(origin, InstigatorType.SENSOR, InstigatorStatus[status])
+        dagster.instance.add_instigator_state(state)
+    assert requested(dagster.tick("incoming_arrivals")) == [("f2_job", "a.csv")]

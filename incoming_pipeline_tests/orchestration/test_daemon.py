@@ -1,0 +1,185 @@
+"""The real daemon and UI. The tests share one `incoming dev`, and each has feeds of its own."""
+
+import json
+import re
+import shutil
+import socket
+
+import pytest
+import yaml
+from playwright.sync_api import expect, sync_playwright
+
+from incoming_pipeline_tests.orchestration.served import PATIENCE_SECONDS, serving
+from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("daemon")]
+
+DATED = [COLUMNS[0], {"name": "v", "type": "date"}]
+STUCK = """\
+import pathlib, time
+
+def handle(path, transaction):
+    pathlib.Path(__file__).with_name("stuck.started").touch()
+    for _ in range(6000):
+        time.sleep(0.1)
+"""
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def configure(site):
+    handler = {"class": "logging.FileHandler", "filename": str(site.root / "log.jsonl")}
+    site.configure(
+        databases={"apart": "sqlite:///apart.db"},
+        logging={
+            "formatters": {"json": {"()": "incoming_pipeline.JsonFormatter"}},
+            "handlers": {"file": handler | {"formatter": "json"}},
+            "loggers": {"incoming": {"handlers": ["file"]}},
+        },
+        feeds={
+            "prices": {"pattern": "prices.csv", "columns": COLUMNS},
+            "bad": {"columns": COLUMNS},
+            "dates": {"columns": DATED},
+            "by_hand": {"columns": COLUMNS},
+            "timed": {"columns": COLUMNS, "schedule": "* * * * *"},
+            "late": {"columns": COLUMNS, "expect": "0 0 1 1 *"},
+            "stuck": {"handler": "stuck:handle", "database": "apart"},
+        },
+    )
+    (site.root / "stuck.py").write_text(STUCK)
+
+
+@pytest.fixture(scope="module")
+def dev(tmp_path_factory):
+    root = tmp_path_factory.mktemp("daemon")
+    # SQLite, which a test can read while a run writes.
+    site = Site(root, f"sqlite:///{root}/warehouse.db")
+    configure(site)
+    site.drop("a.csv", csv(7), "by_hand")
+    site.drop("a1.csv", csv(1, v="04/03/2026"), "dates")
+    assert site.command("run").returncode == 1
+    site.drop("a2.csv", csv(2, v="2026-03-05"), "dates")
+    site.drop("a1.csv", csv("one"), "bad")
+    site.drop("a2.csv", csv(2), "bad")
+    site.drop("a.csv", csv(5), "timed")
+    site.drop("a.bin", "anything", "stuck")
+    with serving(site, "dev") as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def page(dev):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Debian's chromium package")
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        page = browser.new_page(base_url=dev.url, viewport={"width": 1600, "height": 1000})
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        yield page
+        browser.close()
+
+
+def re_execute(dev, page, run):
+    number = len(dev.runs(run["jobName"])) + 1
+    page.goto(f"/runs/{run['id']}")
+    page.get_by_role("button", name="Re-execute all").click()
+    again = dev.ended(run["jobName"], number)
+    assert again["parentRunId"] == run["id"]
+    return again
+
+
+def test_a_bad_file_blocks_its_feed_while_another_loads_one_name_twice(dev):
+    assert dev.ended("bad_job")["status"] == "FAILURE"
+    for number in (1, 2):
+        dev.site.drop("prices.csv", csv(number), "prices")
+        assert dev.ended("prices_job", number)["status"] == "SUCCESS"
+    assert dev.site.keys("prices") == [1, 2]
+    assert [run["tags"]["dagster/partition"] for run in dev.runs("prices_job")] == [
+        "prices.csv",
+        "prices.csv~2",
+    ]
+    dev.wait_for(lambda: 'line 2, column k: "one"' in dev.skip_reasons("bad_sensor"))
+    assert (len(dev.runs("bad_job")), dev.site.names("Input", "bad")) == (1, ["a2.csv"])
+
+
+def test_the_daemons_runs_log_to_the_configured_destination(dev):
+    run = dev.ended("bad_job")
+    lines = map(json.loads, (dev.site.root / "log.jsonl").read_text().split("\n")[:-1])
+    assert [(line.get("step"), line["outcome"]) for line in lines if line["run"] == run["id"]] == [
+        ("claim", "started"),
+        ("claim", "done"),
+        ("validate", "started"),
+        ("validate", "failed"),
+        (None, "blocked"),
+    ]
+
+
+def test_a_run_that_is_terminated_blocks_its_feed(dev):
+    dev.wait_for((dev.site.root / "stuck.started").exists)
+    [run] = dev.runs("stuck_job")
+    dev.ask("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=run["id"])
+    assert dev.ended("stuck_job")["status"] == "CANCELED"
+    assert "the load of a.bin was interrupted" in dev.site.blocked("stuck")
+
+
+def test_an_overdue_feed_shows_as_a_failing_check(dev, page):
+    dev.wait_for(lambda: "late is overdue" in dev.skip_reasons("late_sensor"))
+    page.goto("/assets/late/loaded_table?view=checks")
+    expect(page.get_by_text("late is overdue: a file was due by").first).to_be_visible()
+    expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
+
+
+def test_a_command_line_run_shows_in_the_ui_and_loads_nothing_when_re_executed(dev, page):
+    [run] = dev.runs("by_hand_job")
+    assert re_execute(dev, page, run)["status"] == "SUCCESS"
+    expect(page.get_by_text("a.csv had finished already, so nothing loads")).to_be_visible()
+    assert dev.site.keys("by_hand") == [7]
+
+
+def test_a_person_finds_the_reason_in_the_lineage_and_retries_from_the_ui(dev, page):
+    page.goto("/locations/incoming/asset-groups/dates")
+    page.get_by_text("0 / 1 Passed").click()
+    expect(page.get_by_role("cell", name="04/03/2026", exact=True)).to_be_visible()
+    expect(page.get_by_text("could be 4 March or 3 April").first).to_be_visible()
+
+    settings = yaml.safe_load((dev.site.root / "feeds.yaml").read_text())
+    settings["feeds"]["dates"]["format"] = {"date_order": "dmy"}
+    (dev.site.root / "edited.yaml").write_text(yaml.safe_dump(settings))
+    (dev.site.root / "edited.yaml").replace(dev.site.root / "feeds.yaml")
+    assert re_execute(dev, page, dev.ended("dates_job"))["status"] == "FAILURE"
+    expect(page.get_by_text("launch the job dates_retry").first).to_be_attached()
+
+    page.goto("/locations/incoming/jobs/dates_retry")
+    page.get_by_role("tab", name="Launchpad").click()
+    page.get_by_role("button", name="Launch Run").click()
+    assert dev.ended("dates_retry")["status"] == "SUCCESS"
+    assert dev.site.query("SELECT k, v FROM dates ORDER BY k") == [
+        (1, "2026-03-04"),
+        (2, "2026-03-05"),
+    ]
+    page.goto("/locations/incoming/asset-groups/dates")
+    expect(page.get_by_text("100% filled")).to_have_count(4)
+    expect(page.get_by_text("1 / 1 Passed")).to_be_visible()
+    page.goto("/assets/dates/loaded_table")
+    expect(page.get_by_role("row", name=re.compile("file_name.*a2.csv")).first).to_be_visible()
+
+
+def test_a_schedule_loads_its_feed(dev):
+    run = dev.ended("timed_job")
+    assert run["tags"]["dagster/schedule_name"] == "timed_schedule"
+    assert dev.site.keys("timed") == [5]
+
+
+def test_a_port_that_is_taken_is_refused(site):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = site.feed().command("dev", "--port", taken.getsockname()[1])
+    assert result.returncode == 2
+    assert "Choose another with --port." in result.stderr
