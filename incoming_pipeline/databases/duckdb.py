@@ -61,6 +61,8 @@ class DuckDB(Backend):
         self._memory_limit = settings["memory_limit"]
         if file and file.exists():
             self._refuse_if_held(file)
+        elif file:
+            _create(file.resolve())
         if file and self.duckdb_factory and not self.read_only:
             self.connection = self.resources.enter_context(self.duckdb_factory(file, settings))
         else:
@@ -239,6 +241,14 @@ class DuckDB(Backend):
 
     def exact_text(self, expression: str) -> str:
         return f"encode(CAST({expression} AS VARCHAR))"
+
+
+def _create(file: Path) -> None:
+    """DuckDB never again opens a file whose creation was cut short."""
+    new = Path(f"{file}.new")
+    new.unlink(missing_ok=True)
+    duckdb.connect(new, config={"threads": "1"}).close()
+    new.rename(file)
 
 
 class _ArrowStream:
