@@ -14,7 +14,7 @@ from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError, FileFault, PluginFault
 from incoming_pipeline.runner.look import Look, look
 
-AnyFeed = Annotated[str | None, typer.Argument(metavar="[FEED]")]
+AnyFeed = Annotated[str | None, typer.Argument(metavar="FEED")]
 _HISTORY_SHOWN = 50
 _UNMATCHED_SHOWN = 5
 
@@ -147,9 +147,9 @@ def _print_rejects(
 def check(
     context: typer.Context,
     feed: AnyFeed = None,
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE")] = None,
 ) -> None:
-    """Check the configuration, or read and validate files as a load would. Changes nothing."""
+    """Check the configuration, or validate files as a load would. Changes nothing."""
     from incoming_pipeline.runner.check import check_file, check_project
 
     project = open_project(context)
@@ -171,7 +171,7 @@ def check(
 
 @app.command(epilog=examples("doctor"))
 def doctor(context: typer.Context) -> None:
-    """Check folders, space, connections and tables, and that ledger, rows and archives agree."""
+    """Check that ledger, rows and archives agree. Also folders, space, connections and tables."""
     from incoming_pipeline.runner.doctor import examine
 
     project, healthy = open_project(context), True

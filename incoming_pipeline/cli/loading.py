@@ -28,9 +28,9 @@ def _duration(text: str) -> float:
 def deliver(
     context: typer.Context,
     feed: FeedName,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE")],
 ) -> None:
-    """Put copies of files into a feed's Input, each whole or not at all."""
+    """Put copies of files into a feed's Input. Each appears whole or not at all."""
     target = open_project(context).feed(feed)
     for file in files:
         arrivals.check_deliverable(target, file)
@@ -46,7 +46,7 @@ def deliver(
 def run(
     context: typer.Context,
     feeds: Annotated[
-        list[str] | None, typer.Argument(metavar="[FEED]...", help="By default, all.")
+        list[str] | None, typer.Argument(metavar="FEED", help="By default, all.")
     ] = None,
     max_files: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop each feed after this many files.")
@@ -110,7 +110,7 @@ def skip(
         typer.Option("--file", metavar="FILE", help="Run no process rule on this landed file."),
     ] = None,
 ) -> None:
-    """Set the blocking file aside in Error, record why, and unblock the feed."""
+    """Set the blocking file aside and unblock the feed. The ledger records why."""
     from incoming_pipeline.runner import recovery
     from incoming_pipeline.runner.missing import skip_missing
     from incoming_pipeline.runner.rules import skip_rule
@@ -160,7 +160,7 @@ def replay(
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Rebuild a feed's rows from its archives with today's settings, all or nothing."""
+    """Rebuild a feed's rows from its archives. It uses today's settings, and is all or nothing."""
     from incoming_pipeline.runner.replay import replay
 
     project = open_project(context)

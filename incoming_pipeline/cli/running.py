@@ -77,7 +77,7 @@ def _report(project: Project, outcome: Outcome) -> int:
             complain(seen.blocked or "\n".join(seen.rules.failed.values()))
             codes.append(1)
         elif seen.overdue or (seen.upcoming and seen.upcoming.hold):
-            complain(f"{name}: {seen.reason}")
+            complain(f"{name}: {seen.reason}".replace(f"{name}: {name} ", f"{name} ", 1))
     for name in outcome.unserved:
         complain(f"{name}: no file loaded before --wait ran out. See: incoming status")
     return max(codes) or (WAIT_RAN_OUT if outcome.unserved else 0)

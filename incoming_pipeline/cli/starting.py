@@ -14,7 +14,7 @@ from incoming_pipeline.config.loader import CONFIG_NAME
 from incoming_pipeline.model.errors import ConfigError
 
 Directory = Annotated[
-    Path, typer.Argument(metavar="[DIR]", help="By default, this folder.", show_default=False)
+    Path, typer.Argument(metavar="DIR", help="By default, this folder.", show_default=False)
 ]
 
 SCHEMA_NAME = "feeds.schema.json"
