@@ -38,6 +38,7 @@ def dev(context: typer.Context, port: Port = 3000) -> None:
     command = dev_command(home, port, verbose=context.obj.verbose)
     # A script's `&` ignores SIGINT, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.chdir(project.root)
     os.execve(sys.executable, command, environment(project, home))
 
 

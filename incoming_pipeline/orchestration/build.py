@@ -1,5 +1,6 @@
 """The one factory that every feed passes through."""
 
+import gc
 import logging
 import warnings
 from pathlib import Path
@@ -40,9 +41,14 @@ def build_definitions(config: str | Path | None = None) -> dg.Definitions:
 
 
 def standalone_definitions(config: Path) -> dg.Definitions:
-    return dg.Definitions.merge(
-        build_definitions(config), dg.Definitions(executor=dg.in_process_executor)
-    )
+    # Every run builds these first and keeps them, and the collector would take a third of the time.
+    gc.disable()
+    try:
+        feeds = build_definitions(config)
+    finally:
+        gc.freeze()
+        gc.enable()
+    return dg.Definitions.merge(feeds, dg.Definitions(executor=dg.in_process_executor))
 
 
 def loading_definitions(lane: Lane) -> dict[str, Any]:

@@ -23,6 +23,9 @@ def handle(path, transaction):
     for _ in range(6000):
         time.sleep(0.1)
 """
+FROM_FAILURE = """mutation($id: String!) {
+  launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: FROM_FAILURE}) {__typename}
+}"""
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -66,7 +69,7 @@ def dev(tmp_path_factory):
     site.drop("a1.csv", csv(1, v="04/03/2026"), "dates")
     assert site.command("run").returncode == 1
     site.drop("a2.csv", csv(2, v="2026-03-05"), "dates")
-    site.drop("a1.csv", csv("one"), "bad")
+    site.drop("a1.csv", csv("**one**"), "bad")
     site.drop("a2.csv", csv(2), "bad")
     site.drop("a.csv", csv(5), "timed")
     site.drop("a.bin", "anything", "stuck")
@@ -106,7 +109,7 @@ def test_a_bad_file_blocks_its_feed_while_another_loads_one_name_twice(dev):
         "prices.csv",
         "prices.csv~2",
     ]
-    dev.wait_for(lambda: 'line 2, column k: "one"' in dev.skip_reasons("bad_sensor"))
+    dev.wait_for(lambda: 'line 2, column k: "**one**"' in dev.skip_reasons("bad_sensor"))
     assert (len(dev.runs("bad_job")), dev.site.names("Input", "bad")) == (1, ["a2.csv"])
 
 
@@ -135,6 +138,13 @@ def test_an_overdue_feed_shows_as_a_failing_check(dev, page):
     page.goto("/assets/late/loaded_table?view=checks")
     expect(page.get_by_text("late is overdue: a file was due by").first).to_be_visible()
     expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
+
+
+def test_text_from_a_file_shows_as_it_was_written(dev, page):
+    dev.ended("bad_job")
+    page.goto("/assets/bad/validated_frame?view=checks")
+    expect(page.get_by_role("cell", name="**one**", exact=True)).to_be_visible()
+    expect(page.get_by_text('column k: "**one**"')).to_be_visible()
 
 
 def test_a_command_line_run_shows_in_the_ui_and_loads_nothing_when_re_executed(dev, page):
@@ -170,6 +180,10 @@ def test_a_person_finds_the_reason_in_the_lineage_and_retries_from_the_ui(dev, p
     expect(page.get_by_text("1 / 1 Passed")).to_be_visible()
     page.goto("/assets/dates/loaded_table")
     expect(page.get_by_role("row", name=re.compile("file_name.*a2.csv")).first).to_be_visible()
+
+    dev.ask(FROM_FAILURE, id=dev.ended("dates_job")["id"])
+    assert dev.ended("dates_job", 3)["status"] == "SUCCESS"
+    assert dev.site.keys("dates") == [1, 2]
 
 
 def test_a_schedule_loads_its_feed(dev):

@@ -74,6 +74,14 @@ def test_dagsters_own_command_loads_a_waiting_file_and_only_once(example):
 
 
 @pytest.mark.slow
+def test_dagster_finds_the_example_from_the_top_of_the_checkout(site):
+    (site.root / "data").mkdir()
+    for name in ("pyproject.toml", "workspace.yaml", "dagster.yaml", "data/feeds.yaml"):
+        shutil.copyfile(CHECKOUT / name, site.root / name)
+    assert "Job: online_job" in run(site, "dagster job list").stdout
+
+
+@pytest.mark.slow
 def test_under_a_users_executor_each_step_has_a_process_of_its_own(example, dagster):
     command = "dagster asset materialize -f mine.py --select group:online --partition Online1.csv"
     run(example, command, DAGSTER_HOME=str(example.root / ".incoming"))
