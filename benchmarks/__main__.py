@@ -1,0 +1,38 @@
+"""python -m benchmarks [CASE...]: prints the table of docs/performance.md."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import large, many
+from benchmarks.bench import Bench, report
+
+CASES = {
+    case.__name__: case
+    for case in (
+        *(large.duckdb, large.postgres, large.tenfold, large.workbook),
+        *(many.backlog, many.history, many.idle, many.daemon),
+        *(large.upsert, large.mariadb, many.group),
+    )
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks")
+parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of: {', '.join(CASES)}")
+parser.add_argument("--repeats", type=int, default=3)
+options = parser.parse_args()
+if unknown := sorted({*options.cases} - {*CASES}):
+    parser.error(f"there is no case {unknown[0]}. Choose from: {', '.join(CASES)}")
+
+for variable in ("DAGSTER_HOME", "INCOMING_CONFIG"):
+    os.environ.pop(variable, None)
+home = Path(__file__).parents[1] / ".bench"
+home.mkdir(exist_ok=True)
+report("Work", "Figures", "Result", "Target", "")
+report(*["---"] * 5)
+with tempfile.TemporaryDirectory(dir=home) as scratch:
+    bench = Bench(Path(scratch), home / "dlt", options.repeats)
+    for name in options.cases or CASES:
+        print(name, file=sys.stderr)
+        CASES[name](bench)

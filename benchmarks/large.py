@@ -1,0 +1,123 @@
+"""One large file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+
+from benchmarks import contenders as c
+from benchmarks import files
+from benchmarks.bench import ROWS, Bench, at_least, at_most, no_slower
+from benchmarks.timing import Contender
+from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer
+
+_STARTS = accumulate(files.WIDTHS.values(), initial=1)
+_FIXED = [
+    column | {"start": start, "width": width}
+    for column, start, width in zip(files.COLUMNS, _STARTS, files.WIDTHS.values(), strict=False)
+]
+_RULED = [
+    column | {"required": True} | ({"min": 0} if column["type"] not in ("date", "text") else {})
+    for column in files.COLUMNS
+]
+
+
+def _against_peers(
+    bench: Bench, name: str, database: c.NewDatabase, copy: Contender, limit: float
+) -> None:
+    sample = bench.sample()
+    found = bench.race(
+        ours=c.incoming(database, sample),
+        dlt=c.dlt(database, sample, bench.dlt_environment),
+        copy=copy,
+        fixed=c.incoming(database, bench.sample("fixed"), columns=_FIXED, format={"type": "fixed"}),
+        european=c.incoming(
+            database, bench.sample("european"), format={"date_order": "dmy", "decimal_mark": ","}
+        ),
+        damaged=c.incoming(database, bench.sample("damaged"), max_rejected="1%"),
+        ruled=c.incoming(database, sample, columns=_RULED),
+    )
+    ours, dlt = found["ours"], found["dlt"]
+    figures = f"{ours} against {dlt}"
+    at_least(f"{name}: speed against dlt", figures, dlt.seconds / ours.seconds, 1.25)
+    no_slower(f"{name}: time against `COPY`", ours, found["copy"], limit)
+    no_slower(f"{name}: fixed width against CSV", found["fixed"], ours, 1.5)
+    no_slower(f"{name}: day-first dates, decimal commas", found["european"], ours, 1.5)
+    no_slower(f"{name}: 1% rejects", found["damaged"], ours, 1.5)
+    no_slower(f"{name}: 13 column rules, through pandera", found["ruled"], ours)
+    at_most(f"{name}: peak memory", f"dlt: {dlt.megabytes:.0f} MB", ours.megabytes, 900, " MB")
+
+
+def duckdb(bench: Bench) -> None:
+    _against_peers(bench, "DuckDB", c.duckdb_file, c.duckdb_copy(bench.sample()), 2.5)
+
+
+def postgres(bench: Bench) -> None:
+    with PostgresServer(durable=True) as server:
+        database = c.on_server(server)
+        _against_peers(
+            bench, "PostgreSQL", database, c.postgres_copy(database, bench.sample()), 1.4
+        )
+
+
+def mariadb(bench: Bench) -> None:
+    with MariaDBServer(durable=True) as server:
+        found = bench.race(
+            ours=c.incoming(c.on_server(server), bench.sample()),
+            load_data=c.mariadb_load_data(server, bench.sample()),
+        )
+    no_slower("MariaDB: time against `LOAD DATA`", found["ours"], found["load_data"])
+
+
+def tenfold(bench: Bench) -> None:
+    found = bench.race(
+        once=c.incoming(c.duckdb_file, bench.sample()),
+        tenfold=c.incoming(c.duckdb_file, bench.sample(count=10 * ROWS)),
+    )
+    large, small = found["tenfold"], found["once"]
+    no_slower("Ten times the rows: time", large, small, 11)
+    figures = f"{large.megabytes:.0f} MB against {small.megabytes:.0f} MB"
+    at_most("Ten times the rows: peak memory", figures, large.megabytes / small.megabytes, 1.3)
+
+
+def _upsert_over(database: c.NewDatabase, bench: Bench, count: int) -> Contender:
+    earlier, later = bench.sample(count=count), bench.sample(count=count, first=count // 10 + 1)
+
+    @contextmanager
+    def contender(folder: Path) -> Iterator[list[str]]:
+        with database(folder) as url:
+            c.configure(folder, url, {"orders": {"mode": "upsert", "key": ["order_id"]}})
+            c.drop(folder, "orders", [earlier])
+            c.run_untimed(folder)
+            c.drop(folder, "orders", [later])
+            yield c.RUN
+            c.check(url, "orders", files.totals_of(files.orders(1, count + count // 10)))
+
+    return contender
+
+
+def upsert(bench: Bench) -> None:
+    """A million rows over a million, a tenth of them new."""
+    with PostgresServer(durable=True) as server:
+        for name, database in {"DuckDB": c.duckdb_file, "PostgreSQL": c.on_server(server)}.items():
+            found = bench.race(
+                upsert=_upsert_over(database, bench, 1_000_000),
+                append=c.incoming(database, bench.sample(count=1_000_000)),
+            )
+            no_slower(f"{name}: upsert against append", found["upsert"], found["append"])
+
+
+def workbook(bench: Bench) -> None:
+    """Start-up is what each takes for a workbook of one row."""
+    large = files.workbook(bench.scratch / "large.xlsx", 200_000)
+    tiny = files.workbook(bench.scratch / "tiny.xlsx", 1)
+    found = bench.race(
+        ours=c.incoming(c.duckdb_file, large, max_rejected="1%"),
+        our_start=c.incoming(c.duckdb_file, tiny),
+        openpyxl=c.openpyxl_alone(large),
+        its_start=c.openpyxl_alone(tiny),
+    )
+    ours = found["ours"].seconds - found["our_start"].seconds
+    theirs = found["openpyxl"].seconds - found["its_start"].seconds
+    figures = f"{ours:.2f} s against {theirs:.2f} s"
+    at_least("Workbook: speed against openpyxl, start-up aside", figures, theirs / ours, 3)
