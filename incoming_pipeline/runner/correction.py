@@ -16,7 +16,7 @@ from incoming_pipeline.steps.work import Work
 
 
 def member_for(work: Work, name: str, corrected: Path) -> Delivery:
-    members = work.members()
+    members = [member for member in work.members() if not member[1].restored]
     named = [d for feed, d, _ in members if feed.name == name]
     matching = [d for feed, d, _ in members if name_matches(corrected.name, feed.pattern)]
     if len(named or matching) != 1:

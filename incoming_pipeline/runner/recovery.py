@@ -178,9 +178,10 @@ def _resume(project: Project, work: Work, name: str, force: bool, corrected: Pat
             _finish(project, work)
             return
     else:
+        wrong = member_for(work, name, corrected) if corrected else None
         _forget_attempt(work, entries, force=force)
-        if corrected:
-            correct(work, member_for(work, name, corrected), corrected)
+        if corrected and wrong:
+            correct(work, wrong, corrected)
         elif absent_members(work):
             _disband(work)
             return

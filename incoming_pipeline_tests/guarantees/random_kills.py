@@ -71,7 +71,11 @@ def torment(forks, folder, url, kills, chance):
             parked = (flight := trial.look(trial.name).flight) and flight.hold == "parked"
             blocked = trial.blocked() if parked else trial.check_stopped()
             tally["left a block"] += bool(blocked)
+            last = flight and flight.deliveries[0].name
+            tally["fell between commit and end"] += (last, "loaded") in trial.check()
             command = Trial.retry if blocked else Trial.run
+            if chance.random() < 0.5:
+                break
         trial.retry()
         assert trial.check_finished() == expected
         for feed in trial.feeds:

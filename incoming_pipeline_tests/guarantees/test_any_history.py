@@ -5,7 +5,7 @@ import re
 import shutil
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import count, product
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -34,7 +34,8 @@ LANES = {
     "continue": {"on_failure": "continue"},
     "group": {"members": "ab", "date_in_name": "%Y%m%d"},
 }
-ENDINGS = st.tuples(st.sampled_from(["kill", "fault", "finish"]), st.integers(1, 16))
+# Sampled, since `integers` favours the small ones, before which nothing has happened.
+ENDINGS = st.sampled_from([*product(["kill", "fault", "finish"], range(1, 17))])
 
 
 def perform(command, trial):
@@ -74,8 +75,8 @@ class History(RuleBasedStateMachine):
         self.trial = None
         self.keys = count()
 
-    @initialize(lane=st.sampled_from(list(LANES)), good=st.booleans())
-    def start(self, lane, good):
+    @initialize(lane=st.sampled_from(list(LANES)), good=st.booleans(), ending=ENDINGS)
+    def start(self, lane, good, ending):
         self.trial = Trial(self.folder, f"sqlite:///{self.folder}/ledger.sqlite", **LANES[lane])
         self.members = range(len(self.trial.feeds))
         # Names pass from 9 to 10 and change their case, so only the natural order is right.
@@ -83,6 +84,7 @@ class History(RuleBasedStateMachine):
         self.latest = {}
         self.files_arrive(good=good, whole_set=True)
         self.files_arrive(good=True, whole_set=True)
+        self.run(ending)
 
     def attempt(self, command, ending):
         how, moment = ending

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from incoming_pipeline.model.errors import FeedBlocked
+from incoming_pipeline.model.errors import ConfigError, FeedBlocked
 from incoming_pipeline.runner.undo import undo
 from incoming_pipeline.steps.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
@@ -150,3 +150,14 @@ def test_retry_reads_the_date_in_a_name_with_todays_settings(tmp_path, sqlite_ur
     trial.set(date_in_name="%Y%m%d")
     trial.retry()
     assert trial.ledger("status, file_date") == [("loaded", "2026-01-31")]
+
+
+def test_a_retry_with_that_names_no_member_leaves_the_rejects_in_place(tmp_path, sqlite_url):
+    trial = Trial(tmp_path, sqlite_url, members="ab")
+    trial.send("a1.csv", csv("one"), 0)
+    trial.send("b1.csv", csv(1), 1)
+    trial.run()
+    (tmp_path / "fixed.csv").write_text(csv(1))
+    with pytest.raises(ConfigError, match="Whose file is it"):
+        recovery.retry(trial.project, "f", corrected=tmp_path / "fixed.csv")
+    assert trial.files("Error") == ["a1.csv.rejects.csv"]
