@@ -36,13 +36,20 @@ class _Console(logging.StreamHandler[Any]):
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(feed)s: %(message)s"))
 
 
+def _settings(project: Project) -> dict[str, Any]:
+    settings = deepcopy(dict(project.logging))
+    for handler in settings.get("handlers", {}).values():
+        if "filename" in handler:
+            handler["filename"] = project.root / handler["filename"]
+    return {"version": 1, "disable_existing_loggers": False} | settings
+
+
 def configure(project: Project, console_level: int) -> None:
     LOGGER.setLevel(logging.INFO)
     problem = None
     if project.logging:
-        defaults = {"version": 1, "disable_existing_loggers": False}
         try:
-            logging.config.dictConfig(defaults | deepcopy(dict(project.logging)))
+            logging.config.dictConfig(_settings(project))
         except Exception as error:
             problem = ": ".join(map(str, filter(None, (error, error.__cause__))))
     LOGGER.handlers = [h for h in LOGGER.handlers if not isinstance(h, _Console)]

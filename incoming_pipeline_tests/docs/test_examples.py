@@ -46,7 +46,6 @@ def test_the_cron_line_logs_to_the_example_destinations(site):
     text = page("unattended")
     logging = yaml.safe_load(blocks(section(text, "Logs"), "yaml")[0])["logging"]
     line = blocks(text, "cron")[0].removeprefix("* * * * * /srv/incoming/.venv/bin/")
-    (site.root / ".env").write_text(f"LOG_FOLDER={site.root}\n")
     with (
         tempfile.TemporaryDirectory() as folder,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as syslog,
