@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked
+from incoming_pipeline.runner import recovery
 from incoming_pipeline.runner.undo import undo
 from incoming_pipeline.steps.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
