@@ -15,7 +15,7 @@ def main() -> None:
     # Importing Dagster and Polars makes millions of objects that are never garbage.
     gc.set_threshold(200_000)
     # Threads that hash, parse and insert need the interpreter only for moments, and often.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.002)
     try:
         app(prog_name="incoming")
     except IncomingError as error:

@@ -39,8 +39,9 @@ def new_archive_name(feed: Feed, file_name: str) -> str:
         moment += timedelta(milliseconds=1)
 
 
-def chunks(file: BinaryIO) -> Iterator[bytes]:
-    return iter(lambda: file.read(4 * atomic.CHUNK), b"")
+def chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(4 * atomic.CHUNK), b"")
 
 
 def pack(original: Iterable[bytes], file_name: str, archive_name: str, temporary: Path) -> None:

@@ -23,8 +23,8 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def temporary_in(folder: Path, name: str | None = None) -> Path:
-    return folder / f"{_PREFIX}{name or uuid.uuid4().hex}{_SUFFIX}"
+def temporary_in(folder: Path) -> Path:
+    return folder / f"{_PREFIX}{uuid.uuid4().hex}{_SUFFIX}"
 
 
 def remove_temporaries(folder: Path) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from incoming_pipeline.folders.archives import chunks
 from incoming_pipeline.model.delivery import Delivery, Fingerprint
 
 
@@ -12,8 +13,11 @@ def fingerprint(path: Path) -> Fingerprint:
 
 
 def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    # In pieces larger than file_digest's, since after each a thread waits for the interpreter.
+    digest = hashlib.sha256()
+    for chunk in chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def is_unchanged(path: Path, delivery: Delivery) -> bool:

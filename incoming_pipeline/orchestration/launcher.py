@@ -55,19 +55,20 @@ class DagsterLauncher:
 
     def load(self, turn: "Turn", key: str) -> None:
         add_partition(self._instance, turn.lane, key)
-        problem = self._execute(turn.lane, "job", Turns(self._project, turn), key)
+        problem = self._execute(turn.lane, "job", Turns(self._project, turn), key, turn.run_id)
+        turn.catch_up()
         if problem and not turn.error:
             turn.error = IncomingError(f"{turn.lane.name}: {problem}")
             turn.abandon(turn.error)
 
     def process(self, lane: Lane) -> None:
-        if problem := self._execute(
-            lane, "process", Turns(self._project, observer=self._observer), None
-        ):
+        if problem := self._execute(lane, "process", Turns(self._project, observer=self._observer)):
             failed = Rules.read(LaneFolders(lane).state) or Rules()
             raise (FeedBlocked if failed.failed else IncomingError)(problem)
 
-    def _execute(self, lane: Lane, verb: str, turns: Turns, key: str | None) -> str | None:
+    def _execute(
+        self, lane: Lane, verb: str, turns: Turns, key: str | None = None, run_id: str | None = None
+    ) -> str | None:
         """What went wrong, if anything did."""
         with self._building:
             resources = {RESOURCE: dg.ResourceDefinition.hardcoded_resource(turns)}
@@ -77,6 +78,7 @@ class DagsterLauncher:
             run_config=_QUIET,
             instance=self._instance,
             partition_key=key,
+            run_id=run_id,
             tags={FOLLOWERS_TAG: "true"},
             raise_on_error=False,
         )

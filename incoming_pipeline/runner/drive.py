@@ -126,7 +126,7 @@ class Driver:
         with self._slots, take_turn(self._project, lane, self._observer) as turn:
             turn.files_left, turn.takes_every_step = self._files_left[lane.name], True
             if key := turn.next_key():
-                turn.start_ahead()
+                turn.start_ahead(key)
                 self._launcher.load(turn, key)
             self._files_left[lane.name] = turn.files_left
             return turn.error

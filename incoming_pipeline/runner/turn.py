@@ -2,16 +2,16 @@
 
 import logging
 import time
+import uuid
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Protocol
 
 from incoming_pipeline.config import Lane, Project
-from incoming_pipeline.folders.archives import new_archive_name
 from incoming_pipeline.folders.lane import LaneFolders
 from incoming_pipeline.folders.memory import Setback
-from incoming_pipeline.folders.packing import Packing
 from incoming_pipeline.model.delivery import STEPS, Flight, Step
 from incoming_pipeline.model.errors import FeedBlocked, FileFault, IncomingError, Refused, RuleStop
 from incoming_pipeline.runner import failure, remember
@@ -19,10 +19,10 @@ from incoming_pipeline.runner.backlog import Upcoming, upcoming
 from incoming_pipeline.runner.logs import log
 from incoming_pipeline.runner.watch import flag_stop
 from incoming_pipeline.steps.archive import archive
-from incoming_pipeline.steps.claim import claim, new_flight, start_packing
+from incoming_pipeline.steps.claim import claim, new_flight
 from incoming_pipeline.steps.load import load
 from incoming_pipeline.steps.validate import preflight, validate
-from incoming_pipeline.steps.work import Link, Work
+from incoming_pipeline.steps.work import LARGE_FILE, Link, Work
 
 
 class Observer(Protocol):
@@ -45,7 +45,7 @@ class Turn:
         self.files_left: float = float("inf")
         self.takes_every_step = False
         """Whether each step follows the last in this process, so that they may overlap."""
-        self._packing: Packing | None = None
+        self._ahead: dict[Step, Future[Work | None]] = {}
         self._observer = observer
         self._in_hand = False
 
@@ -58,19 +58,39 @@ class Turn:
         found = upcoming(self.project, self.lane)
         return found.key if found and not found.hold and not found.settles_in else None
 
-    def start_ahead(self) -> None:
-        """Hash and compress the next file where it stands, while its run is being set up."""
+    def start_ahead(self, key: str) -> None:
+        """Claim and validate a large file while its run is being set up, which takes seconds.
+
+        The run's own steps then get these results, failures included.
+        """
         found = None if self.folders.flight() else upcoming(self.project, self.lane)
-        if found and not self.lane.is_group:
-            [first] = found.arrivals
-            name = new_archive_name(first.feed, first.name)
-            self._packing = start_packing(first.feed, first.path, name)
+        if not found or sum(arrival.seen.size for arrival in found.arrivals) <= LARGE_FILE:
+            return
+        try:
+            # Here, so that no two threads import a driver's parts at once.
+            self.link.open()
+        except (IncomingError, OSError):
+            return
+        self.run_id = str(uuid.uuid4())
+        thread = ThreadPoolExecutor(1, "ahead")
+        claimed = thread.submit(self._advance, Step.CLAIM, key)
+        validated = thread.submit(lambda: claimed.result() and self._advance(Step.VALIDATE, key))
+        thread.shutdown(wait=False)
+        self._ahead = {Step.CLAIM: claimed, Step.VALIDATE: validated}
+
+    def catch_up(self) -> None:
+        wait(self._ahead.values())
 
     def advance(self, step: Step, key: str, *, hand_back: bool = False) -> Work | None:
         """Take this partition through this step. None means that it had finished already.
 
         With `hand_back`, a file that fails validation is left claimed, for a run of its own.
         """
+        if started := self._ahead.pop(step, None):
+            return started.result()
+        return self._advance(step, key, hand_back=hand_back)
+
+    def _advance(self, step: Step, key: str, *, hand_back: bool = False) -> Work | None:
         try:
             if not self._in_hand and not self._take_up(step, key):
                 return None
@@ -109,11 +129,6 @@ class Turn:
             self.work.flight.hold = "parked"
             self.work.save()
 
-    def close(self) -> None:
-        self.link.close()
-        if self._packing:
-            self._packing.discard()
-
     def _take_up(self, step: Step, key: str) -> bool:
         flight = self.folders.flight()
         if not (flight and flight.key == key) and self.folders.keys.is_finished(key):
@@ -130,7 +145,6 @@ class Turn:
         elif not (flight := self._begin(key)):
             return False
         self.work = Work(self.lane, self.folders, self.link, flight, self._progress)
-        self.work.packing, self._packing = self._packing, None
         self._in_hand = True
         return True
 
@@ -265,9 +279,11 @@ def take_turn(project: Project, lane: Lane, observer: Observer | None = None) ->
         try:
             yield turn
         except BaseException as error:
+            turn.catch_up()
             turn.abandon(error)
             raise
         else:
+            turn.catch_up()
             turn.park()
         finally:
-            turn.close()
+            turn.link.close()

@@ -33,9 +33,9 @@ def _keep(delivery: Delivery, path: Path, folder: Path, packing: Packing | None)
         temporary = packed or atomic.temporary_in(folder)
         try:
             if not packed:
-                with path.open("rb") as file:
-                    original = archives.chunks(file)
-                    archives.pack(original, delivery.name, delivery.archive_name, temporary)
+                archives.pack(
+                    archives.chunks(path), delivery.name, delivery.archive_name, temporary
+                )
             if not is_unchanged(path, delivery):
                 return False
             atomic.move(temporary, folder / delivery.archive_name)

@@ -1,9 +1,7 @@
 """Input to Process."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Database
@@ -11,11 +9,10 @@ from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import new_archive_name
 from incoming_pipeline.folders.arrivals import Arrival, marker_of
 from incoming_pipeline.folders.content import fingerprint, sha256
-from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.packing import Packing
 from incoming_pipeline.model.delivery import Delivery, Flight, printable, quote_name
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.steps.work import LARGE_FILE, Work, still_written
+from incoming_pipeline.steps.work import Work, still_written
 
 
 def new_delivery(feed: Feed, disk_name: str, id: int) -> Delivery:
@@ -41,14 +38,6 @@ def new_flight(key: str, arrivals: Sequence[Arrival], database: Database) -> Fli
     return Flight(key=key, deliveries=deliveries, claimed_at=datetime.now(UTC))
 
 
-def start_packing(feed: Feed, path: Path, archive_name: str) -> Packing | None:
-    # Whatever is wrong with the file, the step that needs it will say so.
-    with suppress(OSError):
-        if path.stat().st_size > LARGE_FILE:
-            return Packing(path, printable(path.name), archive_name, Folders(feed.path).archive)
-    return None
-
-
 def take_from_input(work: Work) -> None:
     """Move the files that a claim has not moved yet."""
     for feed, delivery, path in work.members():
@@ -70,11 +59,9 @@ def claim(work: Work) -> None:
             )
         # The rename moved ctime, and a writer may still have the file open: take a new baseline.
         settled, delivery.fingerprint = delivery.fingerprint, fingerprint(path)
-        if not work.packing or work.packing.seen != settled:
-            work.stop_packing()
-            if not work.lane.is_group:
-                work.packing = start_packing(feed, path, delivery.archive_name)
-        delivery.sha256 = work.packing.sha256() if work.packing else sha256(path)
+        if work.is_large and not work.lane.is_group:
+            work.packing = Packing(path, delivery, work.folders.of[feed.name].archive)
+        delivery.sha256 = sha256(path)
         if settled and settled[:2] != delivery.fingerprint[:2]:
             raise still_written(delivery)
     work.save()

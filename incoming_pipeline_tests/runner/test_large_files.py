@@ -3,9 +3,10 @@
 import gzip
 import hashlib
 
+import dagster as dg
 import pytest
 
-from incoming_pipeline.model.delivery import STEPS, Step
+from incoming_pipeline.model.delivery import Step
 from incoming_pipeline.runner.turn import take_turn
 from incoming_pipeline_tests.support.site import csv
 
@@ -80,14 +81,19 @@ def test_a_run_that_ends_after_validation_commits_nothing_and_the_next_loads_all
     assert count(site) == ROWS
 
 
-def test_a_file_swapped_before_its_claim_is_hashed_and_archived_anew(site):
-    site.feed().drop("a.csv", large(v="x"))
-    project, content = site.project, large(v="y")
-    with take_turn(project, project.lane("f")) as turn:
-        turn.start_ahead()
-        site.drop("a.csv", content)
-        for step in STEPS:
-            turn.advance(step, "a.csv")
-    assert site.ledger("sha256") == [(hashlib.sha256(content.encode()).hexdigest(),)]
-    [archive] = site.folder("Archive").iterdir()
-    assert gzip.decompress(archive.read_bytes()).decode() == content
+@pytest.mark.slow
+def test_steps_taken_ahead_of_dagster_belong_to_its_run_and_fail_in_it(site):
+    site.feed(on_failure="continue").drop("a.csv", large("bad,x\n"))
+    site.drop("b.csv", large())
+    result = site.command("run")
+    assert (result.returncode, count(site)) == (1, ROWS)
+    assert "line 20002, column k" in result.stderr
+    with dg.DagsterInstance.from_config(str(site.root / ".incoming")) as instance:
+        steps = [
+            [(step.step_key, step.status.value) for step in instance.get_run_step_stats(run_id)]
+            for (run_id,) in site.ledger("run_id")
+        ]
+    assert steps == [
+        [("f__claim", "SUCCESS"), ("f__validate", "FAILURE")],
+        [(f"f__{name}", "SUCCESS") for name in ("claim", "validate", "load", "archive")],
+    ]
