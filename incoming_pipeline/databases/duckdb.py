@@ -33,6 +33,7 @@ SETTINGS = {
     "threads": str(min(os.cpu_count() or 1, 4)),
 }
 BYTES_PER_INSERT = 32_000_000
+INSERTS_PER_TRIM = 6
 CACHE_WHILE_LOADING = "64MB"
 SECONDS_FOR_OTHER_PROGRAMS = 2
 LENT = "temp.main._incoming_lent"
@@ -217,13 +218,13 @@ class DuckDB(Backend):
 
     def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
         sql = f"INSERT INTO {self.qualified(table)} ({self.quote_all(table.names)})"
-        for frame in _gathered(frames):
+        for number, frame in enumerate(_gathered(frames), 1):
             with self.statement():
                 # DuckDB finds the variable by its name. `register` would keep every frame in
                 # memory until the transaction ends.
                 _incoming_rows = _ArrowStream(frame)
                 self.connection.execute(f"{sql} SELECT * FROM _incoming_rows")
-                if frame.estimated_size() >= BYTES_PER_INSERT:
+                if number % INSERTS_PER_TRIM == 0:
                     self._trim_cache()
 
     def _trim_cache(self) -> None:

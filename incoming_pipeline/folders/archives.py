@@ -39,12 +39,17 @@ def new_archive_name(feed: Feed, file_name: str) -> str:
         moment += timedelta(milliseconds=1)
 
 
-def chunks(path: Path) -> Iterator[bytes]:
+def chunks(path: Path) -> Iterator[memoryview]:
+    """Each is valid only until the next."""
     with path.open("rb") as file:
-        yield from iter(lambda: file.read(4 * atomic.CHUNK), b"")
+        buffer = memoryview(bytearray(min(4 * atomic.CHUNK, path.stat().st_size + 1)))
+        while size := file.readinto(buffer):
+            yield buffer[:size]
 
 
-def pack(original: Iterable[bytes], file_name: str, archive_name: str, temporary: Path) -> None:
+def pack(
+    original: Iterable[memoryview], file_name: str, archive_name: str, temporary: Path
+) -> None:
     """Write the archive under a temporary name. It is a copy, which no writer has open."""
     with (
         atomic.synced(temporary) as file,

@@ -29,7 +29,7 @@ class Packing:
         with suppress(OSError):
             self._temporary.unlink()
 
-    def _chunks(self, path: Path) -> Iterator[bytes]:
+    def _chunks(self, path: Path) -> Iterator[memoryview]:
         for chunk in archives.chunks(path):
             if self._unwanted.is_set():
                 raise CancelledError

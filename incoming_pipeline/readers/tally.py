@@ -14,7 +14,7 @@ BLANK = r"\s\x1a\x{feff}"
 
 
 def filtered_out(lines: pl.Series, format: Format) -> pl.Series:
-    out = lines.is_not_null() if format.keep_lines else lines.is_null()
+    out = pl.repeat(bool(format.keep_lines), len(lines), eager=True)
     for pattern in format.keep_lines:
         out &= ~_search(lines, pattern)
     for pattern in format.skip_lines:

@@ -8,9 +8,9 @@ from incoming_pipeline.databases import connect
 from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.runner.alerts import is_destination
+from incoming_pipeline.steps.preflight import import_plugins
 from incoming_pipeline.steps.seen import require_date_and_number
 from incoming_pipeline.steps.stage import Source, require_loadable, stage, target_of
-from incoming_pipeline.steps.validate import import_plugins
 
 _REJECTS_SHOWN = 5
 

@@ -14,8 +14,8 @@ from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import FILE_ID
 from incoming_pipeline.runner.look import look
+from incoming_pipeline.steps.preflight import import_plugins
 from incoming_pipeline.steps.stage import target_of
-from incoming_pipeline.steps.validate import import_plugins
 
 _SPARE_BYTES = 100 << 20
 

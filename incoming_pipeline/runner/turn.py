@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from importlib import import_module
 from typing import Protocol
 
 from incoming_pipeline.config import Lane, Project
@@ -20,8 +21,7 @@ from incoming_pipeline.runner.logs import log
 from incoming_pipeline.runner.watch import flag_stop
 from incoming_pipeline.steps.archive import archive
 from incoming_pipeline.steps.claim import claim, new_flight
-from incoming_pipeline.steps.load import load
-from incoming_pipeline.steps.validate import preflight, validate
+from incoming_pipeline.steps.preflight import preflight
 from incoming_pipeline.steps.work import LARGE_FILE, Link, Work
 
 
@@ -66,14 +66,15 @@ class Turn:
         found = None if self.folders.flight() else upcoming(self.project, self.lane)
         if not found or sum(arrival.seen.size for arrival in found.arrivals) <= LARGE_FILE:
             return
+        # Imports stay in this thread, since two threads can each see half of the other's module.
         try:
-            # Here, so that no two threads import a driver's parts at once.
-            self.link.open()
+            preflight(self.lane, self.link.open())
         except (IncomingError, OSError):
             return
         self.run_id = str(uuid.uuid4())
         thread = ThreadPoolExecutor(1, "ahead")
         claimed = thread.submit(self._advance, Step.CLAIM, key)
+        import_module("incoming_pipeline.steps.load")
         validated = thread.submit(lambda: claimed.result() and self._advance(Step.VALIDATE, key))
         thread.shutdown(wait=False)
         self._ahead = {Step.CLAIM: claimed, Step.VALIDATE: validated}
@@ -225,7 +226,11 @@ class Turn:
     def _do(self, work: Work, step: Step) -> IncomingError | None:
         if step is Step.CLAIM:
             claim(work)
-        elif step is Step.VALIDATE:
+            return None
+        from incoming_pipeline.steps.load import load
+        from incoming_pipeline.steps.validate import validate
+
+        if step is Step.VALIDATE:
             validate(work, loads_next=self.takes_every_step)
         elif step is Step.LOAD:
             load(work)

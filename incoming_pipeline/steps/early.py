@@ -13,7 +13,7 @@ from incoming_pipeline.steps.stage import Target
 from incoming_pipeline.steps.work import Work
 from incoming_pipeline.validation import streams
 
-_BATCHES_AHEAD = 3
+_BATCHES_AHEAD = 2
 
 
 def can_load_early(work: Work, target: Target) -> bool:

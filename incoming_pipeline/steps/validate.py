@@ -1,8 +1,6 @@
 """From the claimed bytes to typed rows in Process, or to the reason why not."""
 
-from incoming_pipeline.config import Feed, Lane
-from incoming_pipeline.config.plugins import resolve
-from incoming_pipeline.databases import Database
+from incoming_pipeline.config import Feed
 from incoming_pipeline.model.delivery import Delivery
 from incoming_pipeline.model.errors import FileFault, RuleStop
 from incoming_pipeline.model.ledger import Counts
@@ -14,19 +12,6 @@ from incoming_pipeline.steps.work import Work
 from incoming_pipeline.validation import Staged
 
 FIRST_REJECTS = 20
-
-
-def preflight(lane: Lane, database: Database) -> None:
-    """Find the faults of the configuration that need no file, before one is claimed."""
-    for feed in lane.feeds:
-        import_plugins(feed)
-        if not feed.handler and not feed.columns:
-            target_of(feed, database)
-
-
-def import_plugins(feed: Feed) -> None:
-    for reference in filter(None, (feed.transform, feed.checks, feed.handler)):
-        resolve(reference, feed.root)
 
 
 def validate(work: Work, *, loads_next: bool = False) -> None:

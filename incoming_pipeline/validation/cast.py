@@ -40,6 +40,8 @@ def cast(
 
 
 def storable(text: Reading) -> Reading:
+    if "\0" not in text.values.str.join().item():  # one search is cheaper than one for each value
+        return text
     return text.refusing(
         text.values.str.contains("\0", literal=True),
         "NUL character",
@@ -96,6 +98,9 @@ def _parser(type: ColumnType, spelling: Spelling) -> Parser:
 def _without_nulls(text: pl.Series, spelling: Spelling) -> pl.Series:
     nulls = list(spelling.null_values)
     if spelling.trim:
-        text, nulls = text.str.strip_chars(SPACES), [null.strip(SPACES) for null in nulls]
+        nulls = [null.strip(SPACES) for null in nulls]
+        # Stripping any white space is twice as quick, and mostly shows that there is none.
+        if text.str.strip_chars().str.len_bytes().sum() != text.str.len_bytes().sum():
+            text = text.str.strip_chars(SPACES)
     absent = text == nulls[0] if len(nulls) == 1 else text.is_in(nulls)
     return evaluate(text, pl.when(~absent).then(TEXT)) if absent.any() else text

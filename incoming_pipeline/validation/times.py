@@ -17,6 +17,7 @@ _PARTS = (
 )
 _DATE, _LOCAL, _OFFSET = pl.col("date"), pl.col("local"), pl.col("offset")
 _SAMPLE = 16
+_MANY = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Times:
     spelling: Spelling
 
     def shortcuts(self) -> Sequence[Callable[[pl.Series], pl.Series]]:
-        return [self._in_one_layout]
+        return [self._each_day_once if self.type.kind == "date" else self._in_one_layout]
 
     def judge(self, text: pl.Series) -> pl.DataFrame:
         frame = _split(text, patterns(self.spelling.date_order, self.spelling.format))
@@ -44,6 +45,12 @@ class Times:
         reason = "has a time of day, which type date would drop. Use type timestamp"
         cases.append((_DATE.cast(pl.Datetime("us")) != _LOCAL, "has a time of day", reason))
         return verdicts(frame.lazy(), _DATE, *cases)
+
+    def _each_day_once(self, text: pl.Series) -> pl.Series:
+        if len(text) < _MANY:
+            return self._in_one_layout(text)
+        days = text.drop_nulls().unique(maintain_order=True)
+        return self._in_one_layout(days).gather(text.cast(pl.Enum(days)).to_physical())
 
     def _in_one_layout(self, text: pl.Series) -> pl.Series:
         """Reads the values that are laid out like the first ones."""

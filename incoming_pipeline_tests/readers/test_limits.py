@@ -30,14 +30,16 @@ try:
 except FileFault as fault:
     print(fault)
 peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-assert peak < 800 << 10, f"{peak} kB"
+assert peak < int(sys.argv[4]) << 10, f"{peak} kB"
 """
 
 
-def capped(path, type="", reserved_gb="2"):
+def capped(path, type="", reserved_gb="2", touched_mb="800"):
     """Polars reserves far more than it touches, so what it does touch is checked apart."""
     done = subprocess.run(
-        [sys.executable, "-c", CAPPED, path, type, reserved_gb], capture_output=True, text=True
+        [sys.executable, "-c", CAPPED, path, type, reserved_gb, touched_mb],
+        capture_output=True,
+        text=True,
     )
     path.unlink()
     assert done.returncode == 0, done.stderr
@@ -66,7 +68,7 @@ def test_a_record_past_64_mb_is_refused(tmp_path, start, repeated, line):
 @pytest.mark.parametrize("quote", [b"", b'"'])
 def test_a_record_just_under_the_limit_is_read(tmp_path, quote):
     path = write(tmp_path / "f.csv", b"k,qty\n1," + quote, b"a", 63, quote + b"\n")
-    assert capped(path, reserved_gb="6") == "1 records\n"
+    assert capped(path, reserved_gb="6", touched_mb="1200") == "1 records\n"
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline_tests.validation.staging import loaded, rejected, stage
 from incoming_pipeline_tests.validation.test_numbers import read
 
 
@@ -84,3 +85,16 @@ def test_a_weekday_or_day_of_the_year_must_be_true():
 def test_a_format_that_cannot_give_one_reading_is_a_configuration_error(format):
     with pytest.raises(ConfigError, match="format"):
         read(["x"], "timestamp", format=format)
+
+
+@pytest.mark.parametrize(
+    "few", [["2024-02-29", None, "", "2023-02-29", "1 May 2024"], [None], [""]]
+)
+def test_many_dates_read_as_a_few_do(tmp_path, few):
+    columns = [{"name": "v", "type": "date"}]
+    results = []
+    for times in (1, 10_000):
+        (folder := tmp_path / str(times)).mkdir()
+        staged = stage(folder, few * times, columns=columns, max_rejected="100%")
+        results.append((loaded(staged), rejected(staged, "reason")))
+    assert results[1] == tuple(part * 10_000 for part in results[0])
