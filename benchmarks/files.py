@@ -125,8 +125,9 @@ def text_file(path: Path, count: int, spelling: str = "clean", first: int = 1) -
 
 def workbook(path: Path, count: int) -> Sample:
     """One row in a thousand has an error cell."""
-    rows, book = orders(1, count), openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
+    # Not write_only, which declares no size: openpyxl would then read the sheet twice.
+    rows, book = orders(1, count), openpyxl.Workbook()
+    sheet = book.worksheets[0]
     sheet.append(rows.columns)
     for row in rows.iter_rows():
         sheet.append(row if row[0] % 1000 else (*row[:3], "#N/A", *row[4:]))
