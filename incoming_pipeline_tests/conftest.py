@@ -46,7 +46,7 @@ def database_url(request, tmp_path):
 
 def _forbid_skip(report):
     forbidden = os.environ.get("INCOMING_TESTS_NO_SKIP") == "1"
-    if forbidden and report.skipped and not hasattr(report, "wasxfail"):
+    if forbidden and report.skipped:
         report.outcome = "failed"
         report.longrepr = f"{report.longrepr[2]}, and INCOMING_TESTS_NO_SKIP=1 forbids skips"
     return report
