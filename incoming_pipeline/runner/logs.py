@@ -46,12 +46,15 @@ def _settings(project: Project) -> dict[str, Any]:
 
 def configure(project: Project, console_level: int) -> None:
     LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = True
     problem = None
     if project.logging:
         try:
             logging.config.dictConfig(_settings(project))
         except Exception as error:
             problem = ": ".join(map(str, filter(None, (error, error.__cause__))))
+    # Any library's `logging.info()` gives a bare root logger a console, which would echo our log.
+    LOGGER.propagate &= logging.getLogger().hasHandlers()
     LOGGER.handlers = [h for h in LOGGER.handlers if not isinstance(h, _Console)]
     LOGGER.addHandler(_Console(console_level))
     if problem:

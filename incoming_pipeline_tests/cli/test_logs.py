@@ -36,3 +36,30 @@ def test_every_step_logs_its_start_outcome_counts_and_duration_with_feed_file_an
 def test_a_failing_log_destination_fails_no_load(site, delay):
     result = logging_to(site, filename="absent/log.jsonl", delay=delay)
     assert (result.returncode, site.keys()) == (0, [1, 2])
+
+
+CHATTY = """
+import logging
+
+def same(frame):
+    logging.info("as Dagster does when two processes open a run's events together")
+    return frame
+"""
+
+
+def test_a_library_that_logs_to_the_root_logger_does_not_bring_our_log_to_the_terminal(site):
+    (site.root / "chatty.py").write_text(CHATTY)
+    site.configure(feeds={"f": {"columns": COLUMNS, "transform": "chatty:same"}})
+    site.drop("a.csv", csv(1, 2))
+    result = site.command("run")
+    assert (result.returncode, result.stderr, site.keys()) == (0, "", [1, 2])
+
+
+def test_a_destination_on_the_root_logger_gets_the_steps(site):
+    logging = {
+        "handlers": {"file": {"class": "logging.FileHandler", "filename": "all.log"}},
+        "root": {"handlers": ["file"]},
+    }
+    site.configure(logging=logging, feeds={"f": {"columns": COLUMNS}}).drop("a.csv", csv(1))
+    site.command("run")
+    assert "a.csv: archive done" in (site.root / "all.log").read_text()
