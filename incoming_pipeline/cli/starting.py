@@ -67,7 +67,7 @@ def infer(
     ] = "utf-8",
 ) -> None:
     """Print a feed that loads this file, to paste under `feeds:`."""
-    from incoming_pipeline.steps.infer import infer
+    from incoming_pipeline.commands.infer import infer
 
     sys.stdout.buffer.write(infer(file, encoding=encoding).encode())
 

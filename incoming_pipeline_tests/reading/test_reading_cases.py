@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from incoming_pipeline_tests.readers.reading import save, workbook_of
-from incoming_pipeline_tests.steps.reading import refusal_of, rows_of, stage_file
+from incoming_pipeline_tests.reading.staging import refusal_of, rows_of, stage_file
 from incoming_pipeline_tests.support.feeds import make_feed
 
 MONEY = "decimal(9,2)"

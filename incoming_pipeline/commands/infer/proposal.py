@@ -8,16 +8,16 @@ from pathlib import Path
 import polars as pl
 from pydantic import ValidationError
 
+from incoming_pipeline.commands.infer.choice import choose, date_order, decimal_mark
+from incoming_pipeline.commands.infer.evidence import Evidence
+from incoming_pipeline.commands.infer.layout import Layout, guess_layout
+from incoming_pipeline.commands.infer.naming import column_names, feed_name, pattern_for
+from incoming_pipeline.commands.infer.writing import comment, flow
 from incoming_pipeline.config import Column, Format
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import ConfigError, FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers import header_key, previews, read
-from incoming_pipeline.steps.infer.choice import choose, date_order, decimal_mark
-from incoming_pipeline.steps.infer.evidence import Evidence
-from incoming_pipeline.steps.infer.layout import Layout, guess_layout
-from incoming_pipeline.steps.infer.naming import column_names, feed_name, pattern_for
-from incoming_pipeline.steps.infer.writing import comment, flow
 
 
 def infer(path: Path, *, encoding: str = "utf-8") -> str:

@@ -1,5 +1,5 @@
 """A feed for a file: what the whole file proves, and a comment where a person must choose."""
 
-from incoming_pipeline.steps.infer.proposal import infer
+from incoming_pipeline.commands.infer.proposal import infer
 
 __all__ = ["infer"]

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from incoming_pipeline.commands.infer.evidence import Digits, Evidence
 from incoming_pipeline.model.types import MAX_PRECISION
-from incoming_pipeline.steps.infer.evidence import Digits, Evidence
 
 _ROOMY_PRECISION = 18
 _ROOM_TO_GROW = 2

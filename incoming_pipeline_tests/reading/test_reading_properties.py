@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from incoming_pipeline_tests.readers.reading import in_chunks_of
-from incoming_pipeline_tests.steps.reading import rows_of, stage_file
+from incoming_pipeline_tests.reading.staging import rows_of, stage_file
 from incoming_pipeline_tests.support.feeds import make_feed
 
 TIMES = st.datetimes(datetime(1000, 1, 1), datetime(9999, 1, 1))

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from incoming_pipeline.commands.infer import infer
 from incoming_pipeline.config import load_project
 from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.model.errors import ConfigError, FileFault
-from incoming_pipeline.steps.infer import infer
 from incoming_pipeline_tests.readers.reading import in_chunks_of, save, workbook_of
-from incoming_pipeline_tests.steps.reading import rows_of, stage_file
+from incoming_pipeline_tests.reading.staging import rows_of, stage_file
 
 
 def pasted(path, **options):
