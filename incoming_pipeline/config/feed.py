@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from incoming_pipeline.config.column import Column
-from incoming_pipeline.config.format import WORKBOOK_SUFFIXES, Format
+from incoming_pipeline.config.format import Format
 from incoming_pipeline.config.names import date_finder, find_date
 from incoming_pipeline.config.values import (
     Cron,
@@ -230,8 +230,7 @@ class Feed(FeedSettings):
     @model_validator(mode="after")
     def _format_is_complete(self) -> Self:
         layout = self.format
-        workbooks = layout.type is None and self.pattern.lower().endswith(WORKBOOK_SUFFIXES)
-        delimited = layout.type in (None, "delimited") and not workbooks and not self.handler
+        delimited = layout.type_of(self.pattern) == "delimited" and not self.handler
         if delimited and not layout.has_header and not layout.delimiter:
             raise SettingError('a file with no header needs a delimiter, such as ","', "format")
         if layout.delimiter and layout.delimiter in (layout.quote, layout.escape):

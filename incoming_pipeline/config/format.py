@@ -1,12 +1,16 @@
 """How a feed's files are laid out."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator
 
+from incoming_pipeline.config.file_types import FORMATS, format_by_name
 from incoming_pipeline.config.values import Regex, Regexes, Scalar, Scalars, Settings
 
-FormatType = Literal["delimited", "fixed", "xlsx", "raw"]
+if TYPE_CHECKING:
+    FormatType = str
+else:
+    FormatType = Literal[*FORMATS]
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 
@@ -64,7 +68,4 @@ class Format(Settings):
         return self.type not in ("fixed", "raw") if self.header is None else self.header
 
     def type_of(self, file_name: str) -> FormatType:
-        by_name: FormatType = (
-            "xlsx" if file_name.lower().endswith(WORKBOOK_SUFFIXES) else "delimited"
-        )
-        return self.type or by_name
+        return self.type or format_by_name(file_name)

@@ -46,5 +46,9 @@ class TextBatch:
     """On the last batch: each column's sum, as the trailer writes it."""
     notes: tuple[str, ...] = ()
     """For the log, such as the file's undeclared columns."""
+    notices: tuple[str, ...] = ()
+    """What a person should know. They are alerted, so they hold no value from a record."""
+    header: tuple[str, ...] | None = None
+    """On the first batch at least: the header's names as written, if the file has one."""
     progress: float = 0.0
     """The share of the file that has been read, this batch included."""

@@ -12,28 +12,28 @@ from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.fields import COUNT, FIELDS, split_any, split_regular
-from incoming_pipeline.readers.head import dialect_of, readings, take_hint
+from incoming_pipeline.readers.head import dialect_of, preview, readings, take_hint
 from incoming_pipeline.readers.header import Header, HeaderSearch, positions
 from incoming_pipeline.readers.records import Split, batches, record_rejects
 from incoming_pipeline.readers.request import Request
-from incoming_pipeline.readers.text import TEXT, Block, Text, open_text
+from incoming_pipeline.readers.text import TEXT, Block, Text
+
+__all__ = ["preview", "read"]
 
 _REPEATED_HEADER = "repeated header"
 
 
 def read(request: Request) -> Iterator[TextBatch]:
-    with open_text(request) as text:
-        hint = take_hint(text)
-        delimiter = request.format.delimiter or hint
-        if request.format.has_header:
-            layout = _from_header(request, text, delimiter)
-        elif delimiter:
-            layout = _without_header(request, delimiter)
-        else:
-            raise FileFault("a text file with no header needs format.delimiter")
-        yield from batches(
-            text, request.format, layout.dialect, partial(_Splitter, request, layout)
-        )
+    text = Text(request)
+    hint = take_hint(text)
+    delimiter = request.format.delimiter or hint
+    if request.format.has_header:
+        layout = _from_header(request, text, delimiter)
+    elif delimiter:
+        layout = _without_header(request, delimiter)
+    else:
+        raise FileFault("a text file with no header needs format.delimiter")
+    yield from batches(text, request.format, layout.dialect, partial(_Splitter, request, layout))
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class _Splitter:
         self._header_text = layout.text
         header = layout.header
         self._places = header.places
+        self._header = tuple(header.names) if layout.text else None
         self._width, self._named = len(header.names), header.named_width
         self._unnamed = header.unnamed
         self._standard = "the header has" if layout.text else "the feed declares"
@@ -117,7 +118,9 @@ class _Splitter:
             table = table.merge_sorted(others, LINE) if len(others) else table
         values = {name: table[str(place)] for name, place in self._places.items()}
         notes, self._notes = self._notes + self._note_unnamed(table, unnamed), ()
-        return Split(pl.DataFrame(values | {LINE: table[LINE]}), rejects, notes)
+        return Split(
+            pl.DataFrame(values | {LINE: table[LINE]}), rejects, notes, header=self._header
+        )
 
     def _split_others(
         self, records: pl.DataFrame, wanted: list[int]

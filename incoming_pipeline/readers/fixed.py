@@ -10,18 +10,20 @@ from incoming_pipeline.model.batch import TextBatch, no_rejects
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
-from incoming_pipeline.readers.head import top_lines
+from incoming_pipeline.readers.head import preview, top_lines
 from incoming_pipeline.readers.header import header_key
 from incoming_pipeline.readers.records import Split, batches, record_rejects
 from incoming_pipeline.readers.request import Request, listed
-from incoming_pipeline.readers.text import TEXT, Block, Text, open_text
+from incoming_pipeline.readers.text import TEXT, Block, Text
+
+__all__ = ["preview", "read"]
 
 
 def read(request: Request) -> Iterator[TextBatch]:
-    with open_text(request) as text:
-        if request.format.has_header:
-            _skip_header(request, text)
-        yield from batches(text, request.format, Dialect(), partial(_Splitter, request))
+    text = Text(request)
+    if request.format.has_header:
+        _skip_header(request, text)
+    yield from batches(text, request.format, Dialect(), partial(_Splitter, request))
 
 
 def _skip_header(request: Request, text: Text) -> None:

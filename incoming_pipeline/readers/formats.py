@@ -1,21 +1,18 @@
-"""The table of formats."""
+"""From a delivered file, through its wrappings, to the reader of its format."""
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from incoming_pipeline.config import Column, Format
-from incoming_pipeline.config.format import FormatType
+from incoming_pipeline.config.file_types import FORMATS
 from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers.content import Content
+from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import ExtraColumns, Request
-
-# Each has `read(request)`. They are imported on use, as openpyxl is slow to import.
-_MODULES: dict[FormatType, str] = {
-    "delimited": "incoming_pipeline.readers.delimited",
-    "fixed": "incoming_pipeline.readers.fixed",
-    "raw": "incoming_pipeline.readers.raw",
-    "xlsx": "incoming_pipeline.readers.xlsx",
-}
+from incoming_pipeline.readers.wrappings import unwrap
 
 
 def read(
@@ -30,5 +27,25 @@ def read(
 
     `path` holds the bytes, and `file_name` gives their extension.
     """
-    module = import_module(_MODULES[format.type_of(file_name)])
-    yield from module.read(Request(path, file_name, format, columns, extra_columns))
+    with path.open("rb") as file:
+        for request in unwrap(Request(Content.of(file, file_name), format, columns, extra_columns)):
+            try:
+                yield from _reader(request).read(request)
+            except FileFault:
+                # Damage to a wrapping is the cause of whatever else looks wrong.
+                request.content.finish()
+                raise
+
+
+def previews(path: Path, format: Format) -> list[Preview]:
+    """One for each visible sheet of a workbook, or for each likely delimiter of a text file."""
+    with path.open("rb") as file:
+        requests = unwrap(Request(Content.of(file, path.name), format, ()))
+        request = next(requests)
+        found: list[Preview] = _reader(request).preview(request)
+    return found
+
+
+def _reader(request: Request) -> ModuleType:
+    type = FORMATS[request.format.type_of(request.content.name)]
+    return import_module(f"incoming_pipeline.readers.{type.module}")

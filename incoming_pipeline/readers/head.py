@@ -9,6 +9,8 @@ from incoming_pipeline.config import Format
 from incoming_pipeline.readers import limits
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.header import SEARCH_CHARACTERS, SEARCH_LINES
+from incoming_pipeline.readers.preview import ROWS, Preview, Row
+from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.text import Text
 
 DELIMITERS = ",;\t|"
@@ -77,3 +79,20 @@ def _record(text: Text, line: str, dialect: Dialect) -> tuple[int, str]:
             if lines[1:] and not re.match(dialect.ends_open, quote + following):
                 return len(lines), "".join(lines).rstrip("\r\n")
     return 1, line
+
+
+def preview(request: Request) -> list[Preview]:
+    """One for each likely delimiter."""
+    text = Text(request)
+    hint = take_hint(text)
+    return [
+        Preview(list(islice(_rows(text.copy(), request.format, delimiter), ROWS)), delimiter)
+        for delimiter in hint or DELIMITERS
+    ]
+
+
+def _rows(text: Text, format: Format, delimiter: str) -> Iterator[Row]:
+    for reading in readings(text, format, delimiter):
+        if "".join(reading.names).strip():
+            yield Row(reading.line, reading.text, reading.names)
+        text.skip(reading.lines - 1)

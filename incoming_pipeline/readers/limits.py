@@ -6,6 +6,7 @@ RECORD_BYTES = 64 << 20
 COLUMNS = 10_000
 GROWTH_BYTES = 1 << 30
 GROWTH_TIMES = 1_000
+WRAPPINGS = 5
 
 
 def record_too_long(where: str, advice: str = "Check the file's line ends") -> FileFault:

@@ -9,9 +9,12 @@ from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.fields import check_columns
+from incoming_pipeline.readers.head import preview
 from incoming_pipeline.readers.records import Split, batches
 from incoming_pipeline.readers.request import Request
-from incoming_pipeline.readers.text import TEXT, Block, open_text
+from incoming_pipeline.readers.text import TEXT, Block, Text
+
+__all__ = ["preview", "read"]
 
 
 def read(request: Request) -> Iterator[TextBatch]:
@@ -24,9 +27,9 @@ def read(request: Request) -> Iterator[TextBatch]:
         check_columns(block.records, dialect)
         return Split(block.records.select(array.alias(RAW_COLUMN), LINE))
 
-    with open_text(request) as text:
-        is_header_ahead = request.format.has_header
-        while is_header_ahead:
-            is_header_ahead = next(text.ahead(), "").isspace()
-            text.skip()
-        yield from batches(text, request.format, dialect, lambda _: split)
+    text = Text(request)
+    is_header_ahead = request.format.has_header
+    while is_header_ahead:
+        is_header_ahead = next(text.ahead(), "").isspace()
+        text.skip()
+    yield from batches(text, request.format, dialect, lambda _: split)

@@ -26,6 +26,8 @@ class Split:
     values: pl.DataFrame
     rejects: pl.DataFrame = field(default_factory=no_rejects)
     notes: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    header: tuple[str, ...] | None = None
 
 
 Splitter = Callable[[Block], Split]
@@ -48,6 +50,8 @@ def batches(
                 made.rejects,
                 skipped,
                 notes=made.notes,
+                notices=made.notices,
+                header=made.header,
                 progress=text.progress,
             )
             skipped = 0

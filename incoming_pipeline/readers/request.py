@@ -1,20 +1,19 @@
-"""What every format's reader is given."""
+"""What every wrapping and every format's reader is given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from incoming_pipeline.config import Column, Format
 from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers.content import Content
 
 ExtraColumns = Literal["ignore", "fail"]
 
 
 @dataclass(frozen=True)
 class Request:
-    path: Path
-    file_name: str
+    content: Content
     format: Format
     columns: Sequence[Column]
     extra_columns: ExtraColumns = "ignore"

@@ -3,16 +3,15 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
-from itertools import islice
-from typing import BinaryIO
+from itertools import islice, tee
 
 import polars as pl
 
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
-from incoming_pipeline.readers import limits, unpack
+from incoming_pipeline.readers import limits
 from incoming_pipeline.readers.request import Request
 
 TEXT = "text"
@@ -44,21 +43,27 @@ class Block:
 class Text:
     """Lines end at LF, CRLF or CR. They can be looked at one by one, then taken in blocks."""
 
-    def __init__(self, file: BinaryIO, file_name: str, encoding: str) -> None:
+    def __init__(self, request: Request) -> None:
         self.line = 1
         """The number of the first line not yet taken."""
         self.last_line: str | None = None
         """The line that `blocks` kept back."""
-        self._file = file
-        self._encoding = encoding
-        self._chunks = _as_utf8(unpack.chunks(file, file_name), encoding)
+        self._progress = request.content.progress
+        self._encoding = request.format.encoding
+        self._chunks = _as_utf8(request.content.chunks, self._encoding)
         self._held = b""
         self._start = 0
         self._partial = b""
 
     @property
     def progress(self) -> float:
-        return min(1.0, (self._file.tell() + 1) / (unpack.size_of(self._file) + 1))
+        return self._progress()
+
+    def copy(self) -> "Text":
+        """Another that stands at the same line, and goes on by itself."""
+        other = copy(self)
+        self._chunks, other._chunks = tee(self._chunks)
+        return other
 
     def ahead(self) -> Iterator[str]:
         """The coming lines with their ends, which stay to be taken."""
@@ -129,12 +134,6 @@ class Text:
         seen = self._held[self._start :] + self._partial
         ends = seen.count(b"\n") + seen.count(b"\r") - seen.count(b"\r\n")
         return f"line {self.line + ends}"
-
-
-@contextmanager
-def open_text(request: Request) -> Iterator[Text]:
-    with request.path.open("rb") as file:
-        yield Text(file, request.file_name, request.format.encoding)
 
 
 def _split_lines(data: bytes) -> pl.Series:

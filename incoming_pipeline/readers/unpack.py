@@ -1,4 +1,4 @@
-"""A file's bytes as a stream, whether plain, .gz or .zip."""
+"""What wrappings and workbooks share: opening a zip, and telling damage from a failing disk."""
 
 import errno
 import lzma
@@ -7,19 +7,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
-from typing import IO, Any, BinaryIO
+from typing import Any, BinaryIO
 
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import limits
-from incoming_pipeline.readers.request import listed, shown
 
 CHUNK_BYTES = 8 << 20
 
-_DEFLATE_MOST_TIMES = 1032
-_READ_AHEAD_BYTES = 1 << 20
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
     NotImplementedError,
@@ -29,15 +25,6 @@ _DAMAGE: tuple[Any, ...] = (
     zipfile.BadZipFile,
     zlib.error,
 )
-
-
-def chunks(file: BinaryIO, file_name: str) -> Iterator[bytes]:
-    name = file_name.lower()
-    if name.endswith(".gz"):
-        return _gunzip(file)
-    if name.endswith(".zip"):
-        return _unzip(file)
-    return iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
 def size_of(file: BinaryIO) -> int:
@@ -64,49 +51,3 @@ def open_zip(file: BinaryIO) -> zipfile.ZipFile:
     if any(member.flag_bits & 1 for member in archive.infolist()):
         raise FileFault("the file is protected by a password. Ask for it without one")
     return archive
-
-
-def _gunzip(file: BinaryIO) -> Iterator[bytes]:
-    if not size_of(file):
-        raise FileFault("the .gz file is cut short: it has no bytes. Ask for it again")
-    with damage_is_a_fault(".gz file"):
-        _check_growth(file)
-        with _open_gzip(file) as stream:
-            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
-
-
-def _open_gzip(file: BinaryIO) -> IO[bytes]:
-    stream: IO[bytes] = igzip.open(file)  # type: ignore[no-untyped-call]
-    return stream
-
-
-def _check_growth(file: BinaryIO) -> None:
-    """Unpacks ahead of the reader, which would take minutes to parse its way to the limit.
-
-    It stops once the rest could not get there: a few percent into an ordinary file.
-    """
-    size, unpacked = size_of(file), 0
-    with _open_gzip(file) as stream:
-        while chunk := stream.read(1 << 20):
-            unpacked += len(chunk)
-            limits.check_growth(size, unpacked)
-            rest = min(size, size - file.tell() + _READ_AHEAD_BYTES)
-            if not limits.grows_too_much(size, unpacked + rest * _DEFLATE_MOST_TIMES):
-                break
-    file.seek(0)
-
-
-def _unzip(file: BinaryIO) -> Iterator[bytes]:
-    with damage_is_a_fault(".zip file"), open_zip(file) as archive:
-        members = [member for member in archive.infolist() if _is_content(member.filename)]
-        if len(members) != 1:
-            names = listed([shown(member.filename) for member in members]) or "none"
-            raise FileFault(f"a .zip must hold exactly one file, and this holds {names}")
-        with archive.open(members[0]) as stream:
-            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
-
-
-def _is_content(name: str) -> bool:
-    path = PurePosixPath(name)
-    from_finder = "__MACOSX" in path.parts or path.name == ".DS_Store"
-    return not name.endswith("/") and not from_finder

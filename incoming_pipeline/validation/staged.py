@@ -15,7 +15,7 @@ from incoming_pipeline.validation.parts import Parts, without_lines
 from incoming_pipeline.validation.rejects import write_csv
 
 SUMMARY = "staged.json"
-_VERSION = 1
+_VERSION = 2
 _REJECTS_AT_ONCE = 10_000
 
 
@@ -32,6 +32,10 @@ class Staged:
     added_columns: tuple[Column, ...] = ()
     """What a transform added, for a table that does not exist yet."""
     group_key: Column | None = None
+    notices: tuple[str, ...] = ()
+    """What a person should know about the file, with no value from it."""
+    header: tuple[str, ...] | None = None
+    """The header's names as written."""
 
     @classmethod
     def open(cls, folder: Path) -> Self | None:
@@ -52,6 +56,8 @@ class Staged:
             tuple(saved["notes"]),
             tuple(_column(*pair) for pair in saved["added_columns"]),
             saved["group_key"] and _column(*saved["group_key"]),
+            tuple(saved["notices"]),
+            saved["header"] and tuple(saved["header"]),
         )
 
     def save(self) -> Self:
@@ -63,6 +69,8 @@ class Staged:
             "withheld": self.withheld,
             "fault": self.fault,
             "notes": self.notes,
+            "notices": self.notices,
+            "header": self.header,
             "added_columns": [(column.name, str(column.type)) for column in self.added_columns],
             "group_key": self.group_key and (self.group_key.name, str(self.group_key.type)),
         }

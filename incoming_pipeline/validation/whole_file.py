@@ -89,6 +89,8 @@ class _File:
         self._repeats: list[Repeats] | None = None
         self._batches = self._read = self._rejected = self._skipped = 0
         self._notes: dict[str, None] = {}
+        self._notices: dict[str, None] = {}
+        self._header: tuple[str, ...] | None = None
         self._last: Outcome | None = None
 
     def add(self, outcome: Outcome) -> None:
@@ -97,6 +99,8 @@ class _File:
         self._read += batch.values.height + batch.rejects["line"].n_unique() + batch.skipped
         self._skipped += batch.skipped + outcome.dropped
         self._notes |= dict.fromkeys(batch.notes)
+        self._notices |= dict.fromkeys(batch.notices)
+        self._header = self._header or batch.header
         self._sums.add(outcome.typed)
         self._last = outcome
         if outcome.rejects.height:
@@ -117,7 +121,13 @@ class _File:
                 self._rejected += self._parts.lines(part, "rejects").n_unique()
         counts = Counts(self._read - self._rejected - self._skipped, self._rejected, self._skipped)
         staged = Staged(
-            self._folder, self._batches, counts, notes=(*self._notes,), group_key=self._key
+            self._folder,
+            self._batches,
+            counts,
+            notes=(*self._notes,),
+            group_key=self._key,
+            notices=(*self._notices,),
+            header=self._header,
         )
         faults = [
             *self._faults(counts),

@@ -4,7 +4,14 @@ import zipfile
 
 import pytest
 
-from incoming_pipeline_tests.readers.reading import fault_of, read_path, read_text, refusal
+from incoming_pipeline_tests.readers.reading import (
+    fault_of,
+    read_path,
+    read_text,
+    refusal,
+    save,
+    workbook_of,
+)
 
 CSV = "k,qty\r\ncafé,5\r\n"
 LONG = ("k,qty\n" + "".join(f"{n},{n * n}\n" for n in range(300))).encode()
@@ -52,8 +59,9 @@ def test_utf16_with_no_mark_is_refused_naming_the_encoding(tmp_path):
         ("f.csv.GZ", gzip.compress(CSV.encode())),
         ("f.gz", gzip.compress(CSV.encode()[:9]) + gzip.compress(CSV.encode()[9:])),
         ("f.zip", zipped({"in/": "", "in/f.csv": CSV, "__MACOSX/in/._f.csv": "x"})),
+        ("f.zip.gz", gzip.compress(zipped({"f.csv.gz": gzip.compress(CSV.encode())}))),
     ],
-    ids=["gzip", "gzip in two members", "zip from a Mac"],
+    ids=["gzip", "gzip in two members", "zip from a Mac", "one inside another"],
 )
 def test_a_compressed_file_is_read_as_its_text(tmp_path, name, content):
     assert read_text(tmp_path, content, name=name).rows == [("café", "5")]
@@ -96,3 +104,11 @@ def test_a_compressed_file_under_a_plain_name_is_told_for_what_it_is(tmp_path):
 def test_a_file_that_cannot_be_opened_is_no_fault_of_its_content(tmp_path):
     with pytest.raises(FileNotFoundError):
         read_path(tmp_path / "gone.csv.gz")
+
+
+def test_a_workbook_is_read_inside_a_wrapping(tmp_path):
+    book = save(workbook_of(Data=[["k", "qty"], ["a", 5]]), tmp_path).read_bytes()
+    wrapped = {"f.xlsx.gz": gzip.compress(book), "f.zip": zipped({"a.xlsx": book}), "g.zip": book}
+    for name, content in wrapped.items():
+        (tmp_path / name).write_bytes(content)
+        assert read_path(tmp_path / name).rows == [("a", "5")]

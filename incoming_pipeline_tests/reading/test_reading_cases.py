@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from incoming_pipeline.validation import Staged
 from incoming_pipeline_tests.readers.reading import save, workbook_of
 from incoming_pipeline_tests.reading.staging import refusal_of, rows_of, stage_file
 from incoming_pipeline_tests.support.feeds import make_feed
@@ -129,3 +130,10 @@ def test_a_workbook_may_mix_typed_cells_with_numbers_and_dates_as_text(tmp_path)
         ("71", Decimal("3.3"), datetime(2023, 11, 5)),
         ("071", Decimal("3.3"), datetime(2023, 11, 5)),
     ]
+
+
+def test_the_header_is_staged_as_it_was_written(tmp_path):
+    staged = stage_file(*prepare(tmp_path, "Title\n V ,Extra,I_D\n1,2,3\n", "text", {}))
+    assert Staged.open(staged.folder).header == (" V ", "Extra", "I_D")
+    staged = stage_file(*prepare(tmp_path, "a,1\n", "text", {"header": False, "delimiter": ","}))
+    assert Staged.open(staged.folder).header is None

@@ -22,7 +22,7 @@ _ROW, _COLUMN, _TEXT = pl.col("row"), pl.col("column"), pl.col("text")
 
 
 def read(request: Request) -> Iterator[TextBatch]:
-    with open_workbook(request.path) as workbook:
+    with open_workbook(request.content) as workbook:
         sheets = _candidates(workbook, request.format.sheet)
         if request.format.has_header:
             header, line, frames = _find_header(request, workbook, sheets)
@@ -114,6 +114,7 @@ class _Table:
         named = [place + 1 for place, name in enumerate(header.names) if name.strip()]
         self._known = [*self._numbers.values(), *named]
         self._notes = request.undeclared(header.undeclared)
+        self._header = tuple(header.names) or None
 
     def batch(self, cells: pl.DataFrame) -> TextBatch:
         last_row = cells["row"][-1] if len(cells) else self._last_row
@@ -125,7 +126,13 @@ class _Table:
         values, typed = self._spread(cells, rows.filter(~rows.is_in(rejects["line"].implode())))
         notes, self._notes = self._notes + self._note_unnamed(cells), ()
         return TextBatch(
-            values, partial(_texts, cells), rejects, read - len(rows), typed, notes=notes
+            values,
+            partial(_texts, cells),
+            rejects,
+            read - len(rows),
+            typed,
+            notes=notes,
+            header=self._header,
         )
 
     def close(self, last: pl.DataFrame) -> dict[str, str]:

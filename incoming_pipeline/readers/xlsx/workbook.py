@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import fromstring
 
@@ -15,6 +14,7 @@ from openpyxl.xml.constants import ARC_STYLE, SHARED_STRINGS
 
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import unpack
+from incoming_pipeline.readers.content import Content
 from incoming_pipeline.readers.xlsx import reference, scan
 from incoming_pipeline.readers.xlsx.part import Part
 from incoming_pipeline.readers.xlsx.spelling import Speller
@@ -117,8 +117,8 @@ class Workbook:
 
 
 @contextmanager
-def open_workbook(path: Path) -> Iterator[Workbook]:
-    with path.open("rb") as file:
+def open_workbook(content: Content) -> Iterator[Workbook]:
+    with content.seekable() as file:
         if what := _impostor(file):
             raise FileFault(f"the file is {what}")
         with unpack.damage_is_a_fault("workbook", *_MALFORMED):

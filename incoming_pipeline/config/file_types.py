@@ -1,0 +1,52 @@
+"""The formats and wrappings that files come in. A new one is a module and a line here.
+
+Modules are named, and imported on use, as some of their libraries are slow to import.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FileType:
+    module: str
+    """Its module, under `incoming_pipeline.readers`."""
+    suffixes: tuple[str, ...] = ()
+    """The endings of the names that have this type, in lower case."""
+    is_packed: bool = False
+    """Whether its bytes are compressed already, so that compressing them gains nothing."""
+
+
+# Each module has `read(request)`, which gives batches, and `preview(request)`, for `infer`.
+FORMATS = {
+    "delimited": FileType("delimited"),
+    "fixed": FileType("fixed"),
+    "xlsx": FileType("xlsx", (".xlsx", ".xlsm", ".xls"), is_packed=True),
+    "raw": FileType("raw"),
+}
+
+# Each module has `unwrap(request)`, which gives the contents inside `request.content`.
+WRAPPINGS = (
+    FileType("wrappings.gzip", (".gz",), is_packed=True),
+    FileType("wrappings.zip", (".zip",), is_packed=True),
+)
+
+
+def wrapping_of(file_name: str) -> FileType | None:
+    """The outermost one."""
+    return next((w for w in WRAPPINGS if file_name.lower().endswith(w.suffixes)), None)
+
+
+def unwrapped_name(file_name: str) -> str:
+    """`a.csv.gz` is `a.csv`."""
+    while wrapping_of(file_name):
+        file_name = file_name.rpartition(".")[0]
+    return file_name
+
+
+def format_by_name(file_name: str) -> str:
+    name = unwrapped_name(file_name).lower()
+    return next((key for key, each in FORMATS.items() if name.endswith(each.suffixes)), "delimited")
+
+
+def is_packed(file_name: str) -> bool:
+    return (wrapping_of(file_name) or FORMATS[format_by_name(file_name)]).is_packed

@@ -1,0 +1,74 @@
+"""The bytes of a delivered file, or of a file inside one."""
+
+import io
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import IO, Any, BinaryIO, Self
+
+from incoming_pipeline.readers import unpack
+
+
+@dataclass(frozen=True)
+class Content:
+    """It can be read once: by `chunks`, `stream` or `seekable`."""
+
+    name: str
+    """Gives the wrapping or format. A sender chose it, so it is never used as a path."""
+    chunks: Iterator[bytes]
+    """None is empty. A wrapping that finds a fault raises it from here, at the end if need be."""
+    progress: Callable[[], float]
+    """The share of the delivered file that has been read."""
+    member: str | None = None
+    """Its name in the archive that holds it."""
+    file: BinaryIO | None = None
+    """The delivered file, if these are its own bytes."""
+
+    @classmethod
+    def of(cls, file: BinaryIO, name: str) -> Self:
+        size = unpack.size_of(file)
+        return cls(name, chunks_of(file), lambda: min(1, (file.tell() + 1) / (size + 1)), file=file)
+
+    def holding(self, chunks: Iterator[bytes]) -> Self:
+        """What a wrapping of one file holds: it has this name, less the last suffix."""
+        return replace(self, name=self.name.rpartition(".")[0], chunks=chunks, file=None)
+
+    def stream(self) -> BinaryIO:
+        """For a library that reads a file from start to end."""
+        return self.file or io.BufferedReader(_Stream(self.chunks))
+
+    @contextmanager
+    def seekable(self) -> Iterator[BinaryIO]:
+        """The file itself, or else a copy that has no name, so that not even a kill leaves it."""
+        if self.file:
+            yield self.file
+            return
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(self.chunks)
+            copy.seek(0)
+            yield copy
+
+    def finish(self) -> None:
+        """Reads what is left, so that the wrappings around it check their last bytes too."""
+        for _ in () if self.file else self.chunks:
+            pass
+
+
+def chunks_of(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    return iter(lambda: stream.read(unpack.CHUNK_BYTES), b"")
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._held = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        held = self._held or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(held))
+        buffer[:size], self._held = held[:size], held[size:]
+        return size
