@@ -1,6 +1,7 @@
 """A column's declaration: the source of its cast, its rules and its place in the table."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, PlainValidator, model_validator
 
@@ -11,6 +12,41 @@ from incoming_pipeline.model.types import TEXT, ColumnType
 
 def _column_type(value: object) -> ColumnType:
     return value if isinstance(value, ColumnType) else ColumnType.parse(str(value))
+
+
+class Capture(Settings):
+    """A regular expression whose first group is the value, under the name of what it searches."""
+
+    name: Regex | None = None
+    """Searched for in the file's name, in any letter case."""
+
+    @model_validator(mode="after")
+    def _has_one_pattern_with_a_group(self) -> Self:
+        given = self.model_dump(exclude_none=True)
+        if len(given) != 1:
+            raise SettingError(f"it needs exactly one of: {', '.join(type(self).model_fields)}")
+        for setting, pattern in given.items():
+            if not re.compile(pattern).groups:
+                raise SettingError(r"it needs a group around the value, as in 'a_(\d+)'", setting)
+        return self
+
+
+FromWord = Literal["file_date", "file_name"]
+
+
+def _from(value: object) -> object:
+    if value is None or value in get_args(FromWord):
+        return value
+    if isinstance(value, dict | Capture):
+        return Capture.model_validate(value)
+    captures = (f"{{{setting}: REGEX}}" for setting in Capture.model_fields)
+    raise ValueError(f"it must be one of: {', '.join([*get_args(FromWord), *captures])}")
+
+
+From = Annotated[
+    FromWord | Capture | None,
+    PlainValidator(_from, json_schema_input_type=FromWord | Capture | None),
+]
 
 
 class Column(Settings):
@@ -48,8 +84,15 @@ class Column(Settings):
     """A regular expression that the whole value must match."""
     max_length: int | None = Field(default=None, ge=1)
     """The most characters allowed."""
-    from_: Literal["file_date"] | None = Field(default=None, alias="from")
-    """Fill the column from the date in the file's name."""
+    from_: From = Field(default=None, alias="from")
+    """What fills the column, in place of a field of the record."""
+
+    @property
+    def is_from_name(self) -> bool:
+        """Whether the file's name fills it. A reader supplies the text of every other column."""
+        if isinstance(self.from_, Capture):
+            return self.from_.name is not None
+        return self.from_ in ("file_date", "file_name")
 
     @property
     def header(self) -> str:
@@ -67,7 +110,7 @@ class Column(Settings):
         times = ("date", "timestamp", "timestamptz")
         for setting, value, kinds in (
             ("format", self.format, times),
-            ("from", self.from_, times),
+            ("from", self.from_ if self.from_ == "file_date" else None, times),
             ("implied_decimals", self.implied_decimals, ("decimal", "float")),
             ("matches", self.matches, ("text",)),
             ("max_length", self.max_length, ("text",)),
@@ -81,6 +124,14 @@ class Column(Settings):
                         self.type.literal(text)
                 except ValueError as error:
                     raise SettingError(str(error), setting) from None
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if self.from_ not in (None, "file_date"):
+            for setting in ("source", "position", "start", "width"):
+                if getattr(self, setting) is not None:
+                    raise SettingError("it cannot go with from. Remove one of them", setting)
         return self
 
 

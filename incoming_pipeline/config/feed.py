@@ -216,7 +216,8 @@ class Feed(FeedSettings):
     def _misplaced(self, column: Column) -> str | None:
         fixed = self.format.type == "fixed"
         if column.from_:
-            return None if self.date_in_name else "from: file_date needs the feed's date_in_name"
+            is_undated = column.from_ == "file_date" and not self.date_in_name
+            return "from: file_date needs the feed's date_in_name" if is_undated else None
         if fixed and not (column.start and column.width):
             return "a fixed-width column needs start and width"
         if not fixed and (column.start or column.width):

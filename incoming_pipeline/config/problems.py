@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from incoming_pipeline.config.column import Column
+from incoming_pipeline.config.column import Capture, Column
 from incoming_pipeline.config.document import Document, Group
 from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
 from incoming_pipeline.config.format import Format
@@ -16,6 +16,7 @@ from incoming_pipeline.config.values import SettingError, Settings
 _NESTED: dict[str | int, type[Settings]] = {
     "format": Format,
     "columns": Column,
+    "from": Capture,
     "archive": Archive,
     "process": Rule,
 }

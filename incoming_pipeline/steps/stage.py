@@ -51,7 +51,7 @@ def stage(
     feed, columns = source.target.feed, source.target.columns
 
     def batches() -> Iterator[TextBatch]:
-        read = [column for column in columns if not column.from_]
+        read = [column for column in columns if not column.is_from_name]
         for batch in readers.read(
             source.path, source.name, feed.format, read, extra_columns=feed.extra_columns
         ):
@@ -66,6 +66,7 @@ def stage(
             columns,
             source.target.table,
             source.scratch,
+            file_name=source.name,
             file_time=feed.date_of(source.name),
             group_key=group_key,
             on_rows=on_rows,

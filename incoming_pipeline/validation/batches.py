@@ -8,12 +8,12 @@ import polars as pl
 
 from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.model.batch import TextBatch
-from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE, Table, TableColumn
 from incoming_pipeline.validation.cast import cast
 from incoming_pipeline.validation.checks import Checks
 from incoming_pipeline.validation.columns import find_name
 from incoming_pipeline.validation.convert import type_of
+from incoming_pipeline.validation.file_name import value_from_name
 from incoming_pipeline.validation.fit import fit, target_of
 from incoming_pipeline.validation.flaws import Flaw, Flaws, values_of
 from incoming_pipeline.validation.rejects import rejects_for, with_records
@@ -43,14 +43,23 @@ class Outcome:
 
 class BatchValidator:
     def __init__(
-        self, feed: Feed, columns: Sequence[Column], table: Table, file_time: datetime | None
+        self,
+        feed: Feed,
+        columns: Sequence[Column],
+        table: Table,
+        file_name: str | None,
+        file_time: datetime | None,
     ) -> None:
         self._feed, self._columns, self._table = feed, columns, table
         self._spellings = {column.name: Spelling.of(column, feed) for column in columns}
         self._rules = Rules(columns, feed.timezone)
         self._transform = Transform(feed.transform, feed) if feed.transform else None
         self.checks = Checks(feed.checks, feed.root) if feed.checks else None
-        self._constants = {c.name: self._file_date(c, file_time) for c in columns if c.from_}
+        self._constants = {
+            c.name: value_from_name(c, feed, file_name, file_time)
+            for c in columns
+            if c.is_from_name
+        }
         self.targets = {} if feed.transform else {c.name: target_of(c.name, table) for c in columns}
         """The table's column for each name in the rows."""
         self.added: list[Column] = []
@@ -100,7 +109,7 @@ class BatchValidator:
         present, cells = {*batch.values.columns}, batch.typed
         for column in self._columns:
             name = column.name
-            if column.from_:
+            if name in self._constants:
                 values[name] = self._constants[name].new_from_index(0, batch.values.height)
             elif name in present or not column.optional:
                 text = values_of(batch.values, name)
@@ -140,15 +149,6 @@ class BatchValidator:
             self.added.append(Column(name=name, type=type))
             return self.targets.setdefault(name, TableColumn(name, type))
         return self.targets.setdefault(name, target_of(name, self._table))
-
-    def _file_date(self, column: Column, file_time: datetime | None) -> pl.Series:
-        if file_time is None:
-            raise FileFault(f"column {column.name} needs the file's date. Check date_in_name.")
-        text = str(file_time.date() if column.type.kind == "date" else file_time)
-        reading = cast(pl.Series([text]), column.type, Spelling(self._feed.timezone))
-        for flaw in reading.flaws:
-            raise FileFault(f'column {column.name}: the file\'s date "{text}" {flaw.reason[0]}.')
-        return reading.values
 
 
 def _slices(batch: TextBatch, rows: int) -> Iterator[TextBatch]:

@@ -38,6 +38,7 @@ def validate(
     table: Table,
     folder: Path,
     *,
+    file_name: str | None = None,
     file_time: datetime | None = None,
     group_key: str | None = None,
     on_rows: RowSink | None = None,
@@ -47,7 +48,7 @@ def validate(
     `on_rows` takes the rows instead, for a feed that `streams`, until the file is sure to fail.
     """
     (folder / SUMMARY).unlink(missing_ok=True)
-    validator = BatchValidator(feed, columns, table, file_time)
+    validator = BatchValidator(feed, columns, table, file_name, file_time)
     file = _File(feed, columns, validator, folder, group_key, on_rows)
     with ThreadPoolExecutor(1, "reader") as reader:
         for batch in _read_ahead(iter(batches), reader):

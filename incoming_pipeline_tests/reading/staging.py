@@ -12,8 +12,11 @@ from incoming_pipeline.validation import validate
 def stage_file(path, feed):
     columns = feed.columns
     table = Table("f", tuple(TableColumn(c.name, c.type) for c in columns), exists=False)
-    batches = read(path, path.name, feed.format, columns, extra_columns=feed.extra_columns)
-    return validate(batches, feed, columns, table, Path(tempfile.mkdtemp(dir=feed.root)))
+    given = [column for column in columns if not column.is_from_name]
+    batches = read(path, path.name, feed.format, given, extra_columns=feed.extra_columns)
+    return validate(
+        batches, feed, columns, table, Path(tempfile.mkdtemp(dir=feed.root)), file_name=path.name
+    )
 
 
 def rows_of(staged):

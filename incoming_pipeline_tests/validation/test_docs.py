@@ -9,7 +9,7 @@ from incoming_pipeline_tests.validation.staging import loaded, rejected, stage
 PAGE = (Path(__file__).parents[2] / "docs" / "values.md").read_text(encoding="utf-8")
 SPELLINGS = [
     [cell.strip().strip("`") for cell in line.split("|")[1:-1]]
-    for line in PAGE.partition("## Spellings")[2].partition("## Rules")[0].splitlines()
+    for line in PAGE.partition("## Spellings")[2].partition("\n## ")[0].splitlines()
     if line.startswith("| `")
 ]
 

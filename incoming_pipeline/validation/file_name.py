@@ -1,0 +1,48 @@
+"""The columns that are filled from the file's name."""
+
+import re
+from datetime import datetime
+
+import polars as pl
+
+from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.config.column import Capture
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.validation.cast import cast
+from incoming_pipeline.validation.spelling import Spelling
+
+
+def value_from_name(
+    column: Column, feed: Feed, file_name: str | None, file_time: datetime | None
+) -> pl.Series:
+    """The one value that the column has in every record of this file."""
+    if column.from_ == "file_date":
+        what, text = "date", _date(column, file_time)
+        spelling = Spelling(feed.timezone)
+    else:
+        assert file_name is not None, "validate needs file_name for this feed"
+        what, text = "name", file_name
+        if isinstance(column.from_, Capture):
+            what, text = "name's part", _captured(column, str(column.from_.name), file_name)
+        spelling = Spelling.of(column, feed)
+    reading = cast(pl.Series([text]), column.type, spelling)
+    for flaw in reading.flaws:
+        reason = flaw.reason if isinstance(flaw.reason, str) else flaw.reason[0]
+        raise FileFault(f'column {column.name}: the file\'s {what} "{text}" {reason}.')
+    return reading.values
+
+
+def _date(column: Column, file_time: datetime | None) -> str:
+    if file_time is None:
+        raise FileFault(f"column {column.name} needs the file's date. Check date_in_name.")
+    return str(file_time.date() if column.type.kind == "date" else file_time)
+
+
+def _captured(column: Column, pattern: str, file_name: str) -> str:
+    # In any letter case, as the feed's pattern is.
+    if match := re.search(pattern, file_name, re.IGNORECASE):
+        return match[1] or ""
+    raise FileFault(
+        f"column {column.name}: the file's name does not match {pattern}. "
+        "Rename the file, or correct the column's from."
+    )
