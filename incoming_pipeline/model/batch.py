@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from incoming_pipeline.model.sections import Section
+
 REJECT_SCHEMA = pl.Schema(
     {
         "line": pl.Int64(),
@@ -43,12 +45,16 @@ class TextBatch:
     `decimal_mark`, `date_order`, `format` and `implied_decimals` do not apply to it.
     """
     sums: Mapping[str, str] = field(default_factory=dict)
-    """On the last batch: each column's sum, as the trailer writes it."""
+    """On a section's last batch: each column's sum, as the trailer writes it."""
     notes: tuple[str, ...] = ()
     """For the log, such as the file's undeclared columns."""
     notices: tuple[str, ...] = ()
     """What a person should know. They are alerted, so they hold no value from a record."""
     header: tuple[str, ...] | None = None
     """On the first batch at least: the header's names as written, if the file has one."""
+    section: Section = field(default_factory=Section)
+    """The member or sheet that these records are in."""
+    last_line: int = 0
+    """The last line that has been read, where that is past the last record."""
     progress: float = 0.0
     """The share of the file that has been read, this batch included."""

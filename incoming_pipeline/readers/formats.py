@@ -9,9 +9,11 @@ from incoming_pipeline.config import Column, Format
 from incoming_pipeline.config.file_types import FORMATS
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.sections import Section
 from incoming_pipeline.readers.content import Content
 from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import ExtraColumns, Request
+from incoming_pipeline.readers.sections import in_sequence
 from incoming_pipeline.readers.wrappings import unwrap
 
 
@@ -28,13 +30,8 @@ def read(
     `path` holds the bytes, and `file_name` gives their extension.
     """
     with path.open("rb") as file:
-        for request in unwrap(Request(Content.of(file, file_name), format, columns, extra_columns)):
-            try:
-                yield from _reader(request).read(request)
-            except FileFault:
-                # Damage to a wrapping is the cause of whatever else looks wrong.
-                request.content.finish()
-                raise
+        requests = unwrap(Request(Content.of(file, file_name), format, columns, extra_columns))
+        yield from in_sequence((_section(request), _batches(request)) for request in requests)
 
 
 def previews(path: Path, format: Format) -> list[Preview]:
@@ -49,3 +46,16 @@ def previews(path: Path, format: Format) -> list[Preview]:
 def _reader(request: Request) -> ModuleType:
     type = FORMATS[request.format.type_of(request.content.name)]
     return import_module(f"incoming_pipeline.readers.{type.module}")
+
+
+def _section(request: Request) -> Section:
+    return Section(member=request.content.member)
+
+
+def _batches(request: Request) -> Iterator[TextBatch]:
+    try:
+        yield from _reader(request).read(request)
+    except FileFault:
+        # Damage to a wrapping is the cause of whatever else looks wrong.
+        request.content.finish()
+        raise

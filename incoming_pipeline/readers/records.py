@@ -52,11 +52,14 @@ def batches(
                 notes=made.notes,
                 notices=made.notices,
                 header=made.header,
+                last_line=text.line - 1,
                 progress=text.progress,
             )
             skipped = 0
-    if sums := tally.close(text.line, text.last_line):
-        yield TextBatch(split(_NO_RECORDS).values, _NO_RECORDS.texts, sums=sums, progress=1.0)
+    sums = tally.close(text.line, text.last_line)
+    if format.trailer:
+        values, texts = split(_NO_RECORDS).values, _NO_RECORDS.texts
+        yield TextBatch(values, texts, sums=sums, last_line=text.line, progress=text.progress)
 
 
 def record_rejects(records: pl.DataFrame, cause: pl.Expr, reason: pl.Expr) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from incoming_pipeline.model.ledger import Counts
+from incoming_pipeline.model.sections import places
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.validation.convert import as_text
 from incoming_pipeline.validation.parts import Parts, without_lines
@@ -82,7 +83,7 @@ class _Keys:
         size, found = sum(path.stat().st_size for path in paths), Spill(folder / "tainted")
         files = pl.Series([file_names[member] for member, _ in self._places], dtype=pl.String)
         file = pl.lit(files).gather(pl.col("place"))
-        why = pl.format("is withheld, as this key has a reject in {}, line {}", file, "rejected")
+        why = pl.format("is withheld, as this key has a reject in {}, {}", file, "rejected")
         for bucket in by_key(self._distinct(), ["same"], size, folder / "buckets"):
             causes = bucket.drop_nulls("rejected").unique("same", keep="first")
             hits = bucket.join(causes.select("same", why=why), "same")
@@ -96,4 +97,6 @@ class _Keys:
             rejected = Parts(self._stages[member].folder).lines(part, "rejects").implode()
             line = pl.when(pl.col(LINE).is_in(rejected)).then(LINE)
             keys = self.read(member, part).select("same", rejected=line)
-            yield keys.group_by("same").min().with_columns(place=pl.lit(place, pl.Int32))
+            where = places(pl.col("rejected"), self._stages[member].sections)
+            keys = keys.group_by("same").min()
+            yield keys.with_columns(rejected=where, place=pl.lit(place, pl.Int32))

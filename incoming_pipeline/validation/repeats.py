@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from incoming_pipeline.model.sections import Section, places
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.validation.convert import as_text
 from incoming_pipeline.validation.rejects import make_rejects
@@ -23,7 +24,7 @@ class Repeats:
         columns = {alias: rows[name] for alias, name in zip(self._key, self._names, strict=True)}
         self._seen.put(part, pl.DataFrame(columns | {"line": rows[LINE]}).drop_nulls())
 
-    def rejects(self) -> Iterator[tuple[int, pl.DataFrame]]:
+    def rejects(self, sections: Sequence[Section]) -> Iterator[tuple[int, pl.DataFrame]]:
         """By part, and still lacking their records."""
         repeated = Spill(self._folder.with_suffix(".repeated"))
         buckets = self._folder.with_suffix(".buckets")
@@ -36,7 +37,8 @@ class Repeats:
             repeated.deal(found.drop("line", "part"), found["part"])
         for part, found in repeated.piles():
             rows = pl.concat(self._seen.frames(part))
-            yield part, self._as_rejects(rows.join(found, on=self._key, maintain_order="left"))
+            rows = rows.join(found, on=self._key, maintain_order="left")
+            yield part, self._as_rejects(rows, sections)
         repeated.discard()
         self._seen.discard()
 
@@ -47,15 +49,17 @@ class Repeats:
                 rows = rows.filter(pl.int_range(pl.len()).over(self._key) < 2)
             yield rows.with_columns(part=pl.lit(part, pl.Int32))
 
-    def _as_rejects(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _as_rejects(self, rows: pl.DataFrame, sections: Sequence[Section]) -> pl.DataFrame:
         original = (pl.col("first") == _LINE) & pl.struct(self._key).is_first_distinct()
         if self._is_key:
-            other = pl.when(original).then("second").otherwise("first")
+            other = places(pl.when(original).then("second").otherwise("first"), sections)
             cause = "repeated key"
-            reason = pl.format("is also the key of line {}, and either row could be meant", other)
+            reason = pl.format("is also the key of {}, and either row could be meant", other)
         else:
             rows, cause = rows.filter(~original), "not unique"
-            reason = pl.format("is already on line {}, and must be unique", pl.col("first"))
+            reason = pl.format(
+                "is already on {}, and must be unique", places(pl.col("first"), sections)
+            )
         texts = [as_text(rows[alias]) for alias in self._key]
         values = pl.select(pl.concat_str(texts, separator=", ")).to_series()
         reasons = rows.select(reason).to_series()

@@ -1,17 +1,19 @@
 """A file's rejects, grouped by cause, for a message."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import polars as pl
+
+from incoming_pipeline.model.sections import Section, place
 
 _EXAMPLES = 3
 _MOST_CAUSES = 50
 _MOST_SHOWN = 80
 
 
-def describe(rejects: Iterable[pl.DataFrame]) -> list[str]:
+def describe(rejects: Iterable[pl.DataFrame], sections: Sequence[Section] = ()) -> list[str]:
     """Lines that give each cause's count and first examples."""
     counts: Counter[tuple[str | None, str]] = Counter()
     examples: defaultdict[tuple[str | None, str], list[str]] = defaultdict(list)
@@ -22,7 +24,7 @@ def describe(rejects: Iterable[pl.DataFrame]) -> list[str]:
             counts[column, cause] += count
             shown = examples[column, cause]
             wanted = islice(zip(*first, strict=True), _EXAMPLES - len(shown))
-            shown += [_example(column, *row) for row in wanted]
+            shown += [_example(column, place(line, sections), *rest) for line, *rest in wanted]
     lines = []
     for (column, cause), count in list(counts.items())[:_MOST_CAUSES]:
         lines.append(f"  {f'{column}: ' if column else ''}{cause} ({count:,})")
@@ -32,8 +34,8 @@ def describe(rejects: Iterable[pl.DataFrame]) -> list[str]:
     return lines
 
 
-def _example(column: str | None, line: int, value: str | None, reason: str) -> str:
-    where = f"line {line}, column {column}" if column else f"line {line}"
+def _example(column: str | None, line: str, value: str | None, reason: str) -> str:
+    where = f"{line}, column {column}" if column else line
     if value is None:
         return _printable(f"{where}: {reason}")
     shown = value if len(value) <= _MOST_SHOWN else f"{value[:_MOST_SHOWN]}…"

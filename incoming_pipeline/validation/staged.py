@@ -10,13 +10,15 @@ import polars as pl
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.model.ledger import Counts
+from incoming_pipeline.model.sections import Section, places
 from incoming_pipeline.model.types import ColumnType
 from incoming_pipeline.validation.parts import Parts, without_lines
-from incoming_pipeline.validation.rejects import write_csv
+from incoming_pipeline.validation.rejects import bounded, write_csv
 
 SUMMARY = "staged.json"
 _VERSION = 2
 _REJECTS_AT_ONCE = 10_000
+_REASON_BEFORE_PLACE = 780
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Staged:
     """What a person should know about the file, with no value from it."""
     header: tuple[str, ...] | None = None
     """The header's names as written."""
+    sections: tuple[Section, ...] = ()
+    """Its members or sheets, by which `model.sections.place` finds a `_line`."""
 
     @classmethod
     def open(cls, folder: Path) -> Self | None:
@@ -58,6 +62,7 @@ class Staged:
             saved["group_key"] and _column(*saved["group_key"]),
             tuple(saved["notices"]),
             saved["header"] and tuple(saved["header"]),
+            tuple(Section(**section) for section in saved["sections"]),
         )
 
     def save(self) -> Self:
@@ -71,6 +76,7 @@ class Staged:
             "notes": self.notes,
             "notices": self.notices,
             "header": self.header,
+            "sections": [asdict(section) for section in self.sections],
             "added_columns": [(column.name, str(column.type)) for column in self.added_columns],
             "group_key": self.group_key and (self.group_key.name, str(self.group_key.type)),
         }
@@ -88,7 +94,15 @@ class Staged:
                 yield rows
 
     def rejects(self) -> Iterator[pl.DataFrame]:
-        """By line."""
+        """By line. Where that runs on, a reason ends with the member or sheet and its line."""
+        rejects = self.plain_rejects()
+        if not any(section.title for section in self.sections):
+            return rejects
+        where = places(pl.col("line"), self.sections)
+        reason = pl.format("{} ({})", pl.col("reason").str.head(_REASON_BEFORE_PLACE), where)
+        return (bounded(frame.with_columns(reason=reason)) for frame in rejects)
+
+    def plain_rejects(self) -> Iterator[pl.DataFrame]:
         parts = Parts(self.folder)
         for part in range(self.batches):
             kinds = (parts.read("rejects", part), parts.read("withheld", part))

@@ -38,9 +38,10 @@ class Sums:
                 self._totals[group] = _EXACT.add(self._totals[group], subtotal)
 
     def disagreements(self, written: Mapping[str, str], rejected: int) -> list[str]:
-        found = []
+        """Compares the totals, and starts them again for the next member or sheet."""
+        found, totals, self._totals = [], self._totals, dict.fromkeys(self._columns, Decimal(0))
         for group, text in written.items():
-            column, total = self._columns[group], self._totals[group]
+            column, total = self._columns[group], totals[group]
             stated = self._read(text, column)
             start = f'The trailer gives "{text}" as the sum of {column.name}'
             if stated is None:

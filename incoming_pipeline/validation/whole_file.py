@@ -13,6 +13,7 @@ from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.ledger import Counts
+from incoming_pipeline.model.sections import Section, place
 from incoming_pipeline.model.table import LINE, Table
 from incoming_pipeline.validation.batches import BatchValidator, Outcome
 from incoming_pipeline.validation.columns import find_name
@@ -92,10 +93,14 @@ class _File:
         self._notes: dict[str, None] = {}
         self._notices: dict[str, None] = {}
         self._header: tuple[str, ...] | None = None
+        self._sections: list[Section] = []
+        self._wrong_sums: list[str] = []
         self._last: Outcome | None = None
 
     def add(self, outcome: Outcome) -> None:
         part, batch = self._batches, outcome.batch
+        if self._last and batch.section != self._last.batch.section:
+            self._end_section(self._last.batch)
         self._batches += 1
         self._read += batch.values.height + batch.rejects["line"].n_unique() + batch.skipped
         self._skipped += batch.skipped + outcome.dropped
@@ -115,8 +120,9 @@ class _File:
 
     def finish(self) -> Staged:
         assert self._last, "a reader always gives a batch"
+        self._end_section(self._last.batch)
         for repeats in self._repeats or ():
-            for part, rejects in repeats.rejects():
+            for part, rejects in repeats.rejects(self._sections):
                 self._rejected -= self._parts.lines(part, "rejects").n_unique()
                 self._parts.add_rejects("rejects", part, rejects)
                 self._rejected += self._parts.lines(part, "rejects").n_unique()
@@ -129,15 +135,18 @@ class _File:
             group_key=self._key,
             notices=(*self._notices,),
             header=self._header,
+            sections=(*self._sections,),
         )
-        faults = [
-            *self._faults(counts),
-            *self._sums.disagreements(self._last.batch.sums, counts.rejected),
-        ]
-        if faults:
-            return replace(staged, fault="\n".join(faults + describe(staged.rejects())))
+        if faults := [*self._faults(counts), *self._wrong_sums]:
+            faults += describe(staged.plain_rejects(), self._sections)
+            return replace(staged, fault="\n".join(faults))
         self._validator.learn_columns(self._last.typed)
         return replace(staged, added_columns=tuple(self._validator.added))
+
+    def _end_section(self, last: TextBatch) -> None:
+        self._sections.append(last.section)
+        title = f"{last.section.title}: " if last.section.title else ""
+        self._wrong_sums += [title + x for x in self._sums.disagreements(last.sums, self._rejected)]
 
     def _keep_rows(self, part: int, rows: pl.DataFrame, rejected: pl.Series) -> None:
         targets = self._validator.targets
@@ -192,8 +201,9 @@ class _File:
             )
         if self._key and (line := next(self._keyless_lines(), None)):
             yield (
-                f"The group's key, {self._key.name}, cannot be read on line {line}, "
-                "so nobody can tell which rows to withhold from the other files."
+                f"The group's key, {self._key.name}, cannot be read on "
+                f"{place(line, self._sections)}, so nobody can tell which rows to withhold from "
+                "the other files."
             )
 
     def _keyless_lines(self) -> Iterator[int]:

@@ -1,0 +1,61 @@
+"""Reading several members or sheets as one delivery."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.sections import Section
+from incoming_pipeline.model.table import LINE
+
+
+def in_sequence(sections: Iterable[tuple[Section, Iterable[TextBatch]]]) -> Iterator[TextBatch]:
+    """Each section numbers its own lines from 1. Here they run on, and its faults name it."""
+    last_line = 0
+    for section, batches in sections:
+        lines_before = last_line
+        try:
+            for batch in batches:
+                own_last = max(batch.last_line, _last(batch.values[LINE]))
+                own_last = max(own_last, _last(batch.rejects["line"]))
+                last_line = max(last_line, lines_before + own_last)
+                yield replace(_moved(_named(batch, section), lines_before), last_line=last_line)
+        except FileFault as fault:
+            raise FileFault(_about(section, str(fault))) from None
+
+
+def _last(lines: pl.Series) -> int:
+    last = lines.max()
+    return last if isinstance(last, int) else 0
+
+
+def _named(batch: TextBatch, outer: Section) -> TextBatch:
+    inner = batch.section
+    title = ", ".join(filter(None, [outer.title, inner.title]))
+    return replace(
+        batch,
+        section=Section(
+            outer.member or inner.member, outer.sheet or inner.sheet, title, inner.lines_before
+        ),
+        notices=tuple(_about(outer, notice) for notice in batch.notices),
+    )
+
+
+def _moved(batch: TextBatch, by: int) -> TextBatch:
+    if not by:
+        return batch
+    return replace(
+        batch,
+        values=batch.values.with_columns(pl.col(LINE) + by),
+        records=lambda lines: batch.records(lines - by),
+        rejects=batch.rejects.with_columns(pl.col("line") + by),
+        section=replace(batch.section, lines_before=batch.section.lines_before + by),
+    )
+
+
+def _about(section: Section, message: str) -> str:
+    if not section.title or message.startswith(section.title):
+        return message
+    return f"{section.title}{',' if message.startswith(('line ', 'sheet ')) else ':'} {message}"
