@@ -59,7 +59,7 @@ class Column(Settings):
     source: Scalar | None = None
     """The header, when it is not the name."""
     position: int | None = Field(default=None, ge=1)
-    """The 1-based field number, for files with no header."""
+    """The 1-based field number. Under a header, `source` must stand there."""
     start: int | None = Field(default=None, ge=1)
     """The 1-based first character, for fixed width."""
     width: int | None = Field(default=None, ge=1)
@@ -96,7 +96,8 @@ class Column(Settings):
 
     @property
     def header(self) -> str:
-        return self.source or self.name
+        # A position with an empty source is a field that the header leaves unnamed.
+        return self.source or ("" if self.position and self.source == "" else self.name)
 
     @property
     def optional(self) -> bool:

@@ -222,9 +222,10 @@ class Feed(FeedSettings):
             return "a fixed-width column needs start and width"
         if not fixed and (column.start or column.width):
             return "start and width need format: {type: fixed}"
-        if column.position and (fixed or self.format.has_header):
+        if column.position and (fixed or (self.format.has_header and column.source is None)):
             return (
-                "position is for files with no header. Set format: {header: false}, or use source"
+                "position is for files with no header. Set format: {header: false}, or add the "
+                "source that the header has there"
             )
         return None
 

@@ -73,7 +73,7 @@ class _Splitter:
         self._notes = request.undeclared(header.undeclared) if layout.text else ()
         split = split_any(sample, layout.dialect)
         rows = [row for row in zip(split[LINE], split[FIELDS].to_list(), strict=True) if row[1]]
-        if request.columns[0].position and rows:
+        if request.columns[0].position and rows and layout.text is None:
             self._measure_by_first(*rows[0])
         self._usual = self._usual_width([fields for _, fields in rows])
 

@@ -29,7 +29,8 @@ class Header:
 
     @property
     def named_width(self) -> int:
-        return max(place for place, name in enumerate(self.names) if name.strip()) + 1
+        named = (place for place, name in enumerate(self.names) if name.strip())
+        return max([*named, *self.places.values()]) + 1
 
     @property
     def undeclared(self) -> list[str]:
@@ -42,7 +43,8 @@ class Header:
 
     @property
     def unnamed(self) -> list[int]:
-        return [place for place, name in enumerate(self.names) if not name.strip()]
+        taken = set(self.places.values())
+        return [p for p, name in enumerate(self.names) if not name.strip() and p not in taken]
 
 
 class HeaderSearch:
@@ -51,8 +53,10 @@ class HeaderSearch:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
         self._keys = [header_key(column.header) for column in columns]
-        self._spellings = Counter(map(header_key, {column.header for column in columns}))
-        self._needed = {header_key(column.header) for column in columns if not column.optional}
+        self._spellings = Counter(map(header_key, {column.header for column in columns} - {""}))
+        self._needed = {header_key(column.header) for column in columns if not column.optional} - {
+            ""
+        }
         self._nearest: tuple[str, Sequence[str]] | None = None
         self._score = (0, 0)
 
@@ -66,11 +70,26 @@ class HeaderSearch:
             if score > self._score:
                 self._nearest, self._score = (where, names), score
             return None
+        if self._columns[0].position:
+            return self._at_positions(names, where)
         places = {
             column.name: self._choose(column, {p: names[p].strip() for p in fields[key]}, where)
             for column, key in zip(self._columns, self._keys, strict=True)
             if key in fields
         }
+        return Header(names, places)
+
+    def _at_positions(self, names: Sequence[str], where: str) -> Header:
+        """For a header whose names alone do not tell the columns apart."""
+        places = positions(self._columns)
+        names = [*names, *[""] * (max(places.values()) + 1 - len(names))]
+        for column, key in zip(self._columns, self._keys, strict=True):
+            if header_key(found := names[places[column.name]]) != key:
+                raise FileFault(
+                    f"{where}: field {column.position} of the header is {shown(found)}, where "
+                    f"column {column.name} expects {shown(column.header)}. If the columns have "
+                    "moved, correct their position"
+                )
         return Header(names, places)
 
     def _choose(self, column: Column, candidates: dict[int, str], where: str) -> int:
@@ -83,7 +102,8 @@ class HeaderSearch:
         found = " or ".join(f"field {place + 1} {shown(n)}" for place, n in candidates.items())
         raise FileFault(
             f"{where}: the header does not tell which is column {column.name}: {found}. "
-            "Set its source to the exact spelling, or correct the header"
+            "Set its source to the exact spelling, give every column a position and a source, "
+            "or correct the header"
         )
 
     def failure(self) -> FileFault:
@@ -94,7 +114,9 @@ class HeaderSearch:
             return FileFault(f"{where} has NUL characters. Set format.encoding, such as utf-16-le")
         held = set(map(header_key, names))
         sought = [column for column in self._columns if not column.optional] or self._columns
-        missing = [column.header for column in sought if header_key(column.header) not in held]
+        missing = [
+            column.header for column in sought if header_key(column.header) not in {*held, ""}
+        ]
         advice = (
             "If a column has another name there, set its source"
             if self._score[0]
