@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+import yaml
 
 from incoming_pipeline.cli.app import app, examples, open_project
 from incoming_pipeline.cli.output import say
@@ -15,6 +16,27 @@ from incoming_pipeline.model.errors import ConfigError
 
 Directory = Annotated[
     Path, typer.Argument(metavar="DIR", help="By default, this folder.", show_default=False)
+]
+File = Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]
+Encoding = Annotated[
+    str | None, typer.Option(help="The text's encoding, if not UTF-8. It is never detected.")
+]
+Delimiter = Annotated[str | None, typer.Option(help="What separates the fields.")]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether a line names the columns.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")]
+SkipLines = Annotated[
+    list[str] | None, typer.Option(metavar="REGEX", help="Lines to leave out. It can be repeated.")
+]
+DateOrder = Annotated[
+    str | None, typer.Option(metavar="dmy|mdy|ymd", help="How to read a date like 04/03/2024.")
+]
+DecimalMark = Annotated[
+    str | None, typer.Option(metavar=".|,", help="How to read a number like 1,250.")
+]
+OtherSettings = Annotated[
+    str | None, typer.Option(metavar="YAML", help="Any other settings of a feed's format.")
 ]
 
 SCHEMA_NAME = "feeds.schema.json"
@@ -59,17 +81,50 @@ def print_schema() -> None:
     say(schema().rstrip())
 
 
-@app.command(epilog=examples("infer sales.csv >> feeds.yaml", "infer old.txt --encoding cp1252"))
+@app.command(
+    epilog=examples(
+        "infer sales.csv >> feeds.yaml",
+        "infer old.txt --encoding cp1252 --date-order dmy --decimal-mark ,",
+        "infer budget.xlsx --sheet Plan --skip-lines '^Total'",
+    )
+)
 def infer(
-    file: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)],
-    encoding: Annotated[
-        str, typer.Option(help="The text's encoding, which is never detected.")
-    ] = "utf-8",
+    file: File,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    skip_lines: SkipLines = None,
+    date_order: DateOrder = None,
+    decimal_mark: DecimalMark = None,
+    format: OtherSettings = None,
 ) -> None:
     """Print a feed that loads this file, to paste under `feeds:`."""
     from incoming_pipeline.commands.infer import infer
 
-    sys.stdout.buffer.write(infer(file, encoding=encoding).encode())
+    given = _given(
+        format,
+        encoding=encoding,
+        delimiter=delimiter,
+        header=header,
+        sheet=sheet,
+        skip_lines=skip_lines,
+        date_order=date_order,
+        decimal_mark=decimal_mark,
+    )
+    sys.stdout.buffer.write(infer(file, **given).encode())
+
+
+def _given(others: str | None, **flags: object) -> dict[str, object]:
+    """The settings under `format` that the command line gives."""
+    try:
+        settings = yaml.safe_load(others or "{}")
+    except yaml.YAMLError:
+        settings = None
+    if not isinstance(settings, dict):
+        raise ConfigError("Write --format as in feeds.yaml, such as --format '{quote: null}'")
+    named = {setting: value for setting, value in flags.items() if value not in (None, [])}
+    return {str(setting): value for setting, value in settings.items()} | named
 
 
 @app.command(epilog=examples("demo", "demo /tmp/try"))

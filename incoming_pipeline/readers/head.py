@@ -85,9 +85,10 @@ def preview(request: Request) -> list[Preview]:
     """One for each likely delimiter."""
     text = Text(request)
     hint = take_hint(text)
+    known = request.format.delimiter or hint
     return [
         Preview(list(islice(_rows(text.copy(), request.format, delimiter), ROWS)), delimiter)
-        for delimiter in hint or DELIMITERS
+        for delimiter in ([known] if known else DELIMITERS)
     ]
 
 

@@ -6,27 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from incoming_pipeline.commands.infer import infer
-from incoming_pipeline.config import load_project
-from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.model.errors import ConfigError, FileFault
+from incoming_pipeline_tests.commands.pasting import inferred, pasted
 from incoming_pipeline_tests.readers.reading import in_chunks_of, save, workbook_of
-from incoming_pipeline_tests.reading.staging import rows_of, stage_file
-
-
-def pasted(path, **options):
-    """The printed text, its feed, and the rows that the feed loads from the same file."""
-    text = infer(path, **options)
-    config = path.with_name("feeds.yaml")
-    config.write_text(f"feeds:\n{text}", encoding="utf-8")
-    (feed,) = load_project(config).feeds.values()
-    assert name_matches(path.name, feed.pattern)
-    return text, feed, rows_of(stage_file(path, feed))
-
-
-def inferred(folder, content, name="f.csv", **options):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return pasted(folder / name, **options)
 
 
 def test_the_feed_is_printed_ready_to_paste(tmp_path):
@@ -175,5 +157,6 @@ def test_an_unknown_encoding_is_wrong_usage(tmp_path):
 
 def test_the_example_in_the_docs_is_what_is_printed(tmp_path):
     page = (Path(__file__).parents[2] / "docs/files.md").read_text(encoding="utf-8")
-    content, printed = re.findall(r"(?s)```\w*\n(.*?)```", page)[-2:]
+    section = page.partition("## A feed for a new file")[2]
+    content, printed = re.findall(r"(?s)```\w*\n(.*?)```", section)[:2]
     assert inferred(tmp_path, content, "Orders_2024-03-25.csv")[0] == printed

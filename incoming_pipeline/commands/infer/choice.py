@@ -1,10 +1,13 @@
-"""From the evidence to types. What has two readings stays text, with a comment."""
+"""From the evidence to types. What has two readings stays text, with the ways to settle it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+from incoming_pipeline.commands.infer.advice import Choice, Doubt, Offer
 from incoming_pipeline.commands.infer.evidence import Digits, Evidence
+from incoming_pipeline.config import Format
 from incoming_pipeline.model.types import MAX_PRECISION
 
 _ROOMY_PRECISION = 18
@@ -12,73 +15,122 @@ _ROOM_TO_GROW = 2
 
 
 @dataclass(frozen=True)
-class Choice:
-    type: str = "text"
-    comment: str = ""
+class Convention:
+    """A setting that holds for the whole file, as a person gave it or the columns prove it."""
+
+    value: str | None = None
+    is_disputed: bool = False
+    """Some columns prove another value, so it says nothing of a column that proves none."""
+
+    @classmethod
+    def of(cls, given: str | None, allowed: Iterable[set[str]]) -> Self:
+        votes = Counter(next(iter(each)) for each in allowed if len(each) == 1)
+        if given or not votes:
+            return cls(given)
+        return cls(votes.most_common(1)[0][0], len(votes) > 1)
 
 
-def decimal_mark(columns: Sequence[Evidence]) -> str | None:
-    """The mark that some values prove, if any column needs it to be set."""
-    numbers = [column.numbers for column in columns if column.numbers and not column.is_code]
-    mark = _proven({mark for mark in each if mark} for each in numbers)
-    is_needed = any(mark in each and None not in each for each in numbers)
-    return mark if is_needed else None
+class Chooser:
+    def __init__(self, columns: Sequence[Evidence], given: Format) -> None:
+        self._given = given
+        self._numbers = [each.numbers for each in columns if each.numbers and not each.is_code]
+        self._mark = Convention.of(given.decimal_mark, ({*filter(None, n)} for n in self._numbers))
+        orders = (
+            {order for _, order in each.times if order} for each in columns if not each.numbers
+        )
+        self._order = Convention.of(given.date_order, orders)
 
+    @property
+    def format(self) -> dict[str, object]:
+        """The conventions that the feed must state."""
+        mark = self._mark.value
+        is_needed = any(mark in each and None not in each for each in self._numbers)
+        stated = {
+            "decimal_mark": mark if is_needed else self._given.decimal_mark,
+            "date_order": self._order.value,
+        }
+        return {setting: value for setting, value in stated.items() if value}
 
-def date_order(columns: Sequence[Evidence]) -> str | None:
-    return _proven(
-        {order for _, order in column.times if order} for column in columns if not column.numbers
-    )
+    def choose(self, column: Evidence) -> Choice:
+        if not column.has_values:
+            return Choice(remark="no values to go by: choose its type")
+        choice = self._of_values(column)
+        if not column.null_words or (choice.type == "text" and not choice.offers):
+            return choice
+        nulls = {"null_values": [*self._given.null_values, *sorted(column.null_words)]}
+        own = [] if choice.type == "text" else [Offer(choice.type, choice.settings)]
+        offers = tuple(offer.needing(nulls) for offer in [*own, *choice.offers])
+        return Choice(offers=offers, doubt=choice.doubt)
 
+    def _of_values(self, column: Evidence) -> Choice:
+        if "boolean" in column.shapes:
+            return Choice("boolean")
+        if column.numbers:
+            return self._of_numbers(column)
+        return self._of_times(column)
 
-def _proven(allowed: Iterable[set[str]]) -> str | None:
-    votes = Counter(next(iter(each)) for each in allowed if len(each) == 1)
-    return votes.most_common(1)[0][0] if votes else None
+    def _of_numbers(self, column: Evidence) -> Choice:
+        dates = self._as_dates(column)
+        if column.is_code:
+            return Choice(remark="looks like codes, which a number would change", offers=dates)
+        mark = self._mark.value
+        if mark is None and None not in column.numbers:
+            return _either_mark(column, Choice())
+        if mark not in column.numbers:
+            return Choice(remark=f'numbers, but not with the feed\'s decimal mark, "{mark}"')
+        type = _number_type(column.numbers[mark])
+        if type == "text":
+            return Choice(remark="too many digits for a number")
+        if column.has_marks and {".", ","} <= column.numbers.keys():
+            if mark is None:
+                return _either_mark(column, Choice(type))
+            if self._mark.is_disputed:
+                return Choice(remark="numbers, but the file uses both decimal marks")
+        return Choice(type, offers=dates)
 
+    def _as_dates(self, column: Evidence) -> tuple[Offer, ...]:
+        """For digits such as 20240131."""
+        if "digits" not in column.shapes:
+            return ()
+        times = self._of_times(column)
+        return times.offers if times.type == "text" else (Offer(times.type),)
 
-def choose(column: Evidence, mark: str | None, order: str | None) -> Choice:
-    if not column.has_values:
-        return Choice(comment="no values to go by: choose its type")
-    choice = _of_values(column, mark, order)
-    if column.null_words and choice.type != "text":
-        words = ", ".join(f'"{word}"' for word in ["", *sorted(column.null_words)])
-        return Choice(comment=f"{choice.type}, if you set null_values: [{words}]")
-    return choice
-
-
-def _of_values(column: Evidence, mark: str | None, order: str | None) -> Choice:
-    if "boolean" in column.shapes:
-        return Choice("boolean")
-    if column.numbers:
-        return _of_numbers(column, mark)
-    for kind, other in column.times:
-        if other in (None, order):
+    def _of_times(self, column: Evidence) -> Choice:
+        order = self._order.value
+        kinds = {other: kind for kind, other in reversed(column.times)}
+        is_in_doubt = self._order.is_disputed and {"dmy", "mdy"} <= kinds.keys()
+        if kind := kinds.get(None) or (None if is_in_doubt else kinds.get(order)):
             is_mixed = kind == "timestamptz" and "offset" not in column.shapes
-            return Choice(kind, "some values have no offset: set timezone" if is_mixed else "")
-    if column.times:
-        kind = column.times[0][0]
-        orders = " or ".join(dict.fromkeys(str(other) for _, other in column.times))
-        return Choice(comment=f"{kind}, if you set format.date_order to {orders}")
-    if "two-digit year" in column.shapes:
-        return Choice(comment='date, if you set its format, such as "%d/%m/%y"')
-    return Choice()
+            remark = "some values have no offset, and are in the feed's timezone, by default UTC"
+            return Choice(kind, remark=remark if is_mixed else "")
+        if kinds and order is None:
+            orders = tuple(other for other in ("dmy", "mdy") if other in kinds)
+            offers = tuple(Offer(kinds[other], format={"date_order": other}) for other in orders)
+            return Choice(offers=offers, doubt=Doubt("date_order", orders))
+        return self._of_formats(column)
+
+    def _of_formats(self, column: Evidence) -> Choice:
+        """For two-digit years, and for dates in another order than the feed's."""
+        offers = {
+            order: Offer("timestamp" if "%M" in format else "date", {"format": format})
+            for order, format in column.formats.items()
+        }
+        order = self._order.value
+        if order in offers and not self._order.is_disputed:
+            return Choice(offers[order].type, offers[order].column, "years are 1969 to 2068")
+        doubt = Doubt("date_order", (*offers,)) if offers and order is None else None
+        return Choice(offers=(*offers.values(),), doubt=doubt)
 
 
-def _of_numbers(column: Evidence, mark: str | None) -> Choice:
-    if column.is_code:
-        return Choice(comment="looks like codes, which a number would change")
-    if mark not in column.numbers:
-        marks = " or ".join(f'"{other}"' for other in column.numbers)
-        return Choice(comment=f"a number, if you set format.decimal_mark to {marks}")
-    type = _number_type(column.numbers[mark])
-    if type == "text":
-        return Choice(comment="too many digits for a number")
-    if "digits" in column.shapes and column.times:
-        return Choice(type, f"or {column.times[0][0]}: every value reads as one")
-    might_group = "maybe thousands" in column.shapes and "," in column.numbers
-    if mark is None and might_group and column.numbers[None] != column.numbers[","]:
-        return Choice(type, 'if the point marks thousands, set format.decimal_mark to ","')
-    return Choice(type)
+def _either_mark(column: Evidence, choice: Choice) -> Choice:
+    types = {mark: _number_type(digits) for mark, digits in column.numbers.items() if mark}
+    offers = tuple(
+        Offer(type, format={"decimal_mark": mark})
+        for mark, type in types.items()
+        if type != "text" and (choice.type == "text" or mark == ",")
+    )
+    doubt = Doubt("decimal_mark", (*types,)) if offers else None
+    return replace(choice, offers=offers, doubt=doubt)
 
 
 def _number_type(digits: Digits) -> str:

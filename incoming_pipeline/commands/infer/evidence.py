@@ -1,29 +1,30 @@
 """Which types a column's values allow, narrowed batch by batch by the casts that a load uses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import polars as pl
 
+from incoming_pipeline.commands.infer.time_formats import formats_like
 from incoming_pipeline.model.types import ColumnType, Kind
 from incoming_pipeline.validation.cast import cast
-from incoming_pipeline.validation.numerals import MAYBE_THOUSANDS, plain
+from incoming_pipeline.validation.numerals import plain
 from incoming_pipeline.validation.spelling import Spelling
 
 TIME_KINDS: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
 """Each reads all that the one before it does."""
 
-_NULL_WORDS = ["na", "n/a", "#n/a", "null", "none", "nan", r"\n", "-", "?"]
+NULL_WORDS = ["na", "n/a", "#n/a", "null", "none", "nan", r"\n", "-", "?"]
 _SHAPES = {
     "boolean": "(?i)^(?:true|false|yes|no)$",
     "digits": "^[0-9]+$",
-    "maybe thousands": rf"{MAYBE_THOUSANDS}|^-?[0-9]{{1,3}}$",
-    "two-digit year": r"^[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{2}(?:$| )",
     "offset": r"(?i)(?:Z|UTC|GMT|:[0-9.,]+ ?[-+][0-9:]+)$",
     "long enough for a date": "[0-9]{4}[^0-9]|[0-9]{8}|[^0-9][0-9]{4}",
 }
 # 007, +4420 and 12E3 are numbers too, but not the same ones when they are written out again.
 _CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]+$"
+_EXAMPLES = 3
 _TEXT = pl.col("text")
 
 
@@ -49,9 +50,13 @@ class Digits:
 
 
 class Evidence:
-    def __init__(self) -> None:
-        self.has_values = False
-        self.is_code = False
+    def __init__(self, null_values: Sequence[str]) -> None:
+        self._nulls = ["", *(null.strip() for null in null_values)]
+        self.has_values = self.has_blanks = self.is_code = False
+        self.has_marks = False
+        """Whether a number has a point or a comma."""
+        self.examples: list[str] = []
+        """The first few distinct values."""
         self.null_words: set[str] = set()
         self.shapes = set(_SHAPES)
         """Those that every value has."""
@@ -59,12 +64,17 @@ class Evidence:
         """By `decimal_mark`, for those under which every value is a number."""
         self.times = list(product(TIME_KINDS, (None, "dmy", "mdy")))
         """The types and `date_order`s under which every value is a time."""
+        self.formats: dict[str, str] = {}
+        """By `date_order`, the strptime formats that read every value."""
+        self._has_text = False
 
     def see(self, texts: pl.Series, typed: pl.Series | None) -> None:
         values = pl.DataFrame({"text": texts.str.strip_chars()})
         values = values.with_columns(typed=False if typed is None else typed)
-        values = values.filter(_TEXT != "").unique()
-        is_null_word = _TEXT.str.to_lowercase().is_in(_NULL_WORDS)
+        values = values.filter(~_TEXT.is_in(self._nulls))
+        self.has_blanks |= len(values) < len(texts)
+        values = values.unique(maintain_order=True)
+        is_null_word = _TEXT.str.to_lowercase().is_in(NULL_WORDS)
         self.null_words.update(values.filter(is_null_word)["text"])
         values = values.filter(~is_null_word)
         if values.is_empty():
@@ -72,12 +82,15 @@ class Evidence:
         self.has_values = True
         text = values["text"]
         self.shapes = {name for name in self.shapes if text.str.contains(_SHAPES[name]).all()}
+        self.examples = [*dict.fromkeys([*self.examples, *text.head(_EXAMPLES)])][:_EXAMPLES]
         self._see_numbers(values)
         self._see_times(text)
+        self._see_formats(values)
 
     def _see_numbers(self, values: pl.DataFrame) -> None:
         if self.numbers:
             self.is_code |= values["text"].str.contains(_CODE).any()
+            self.has_marks |= values.filter(~pl.col("typed"))["text"].str.contains("[.,]").any()
         for mark in list(self.numbers):
             number = pl.when("typed").then(plain(None, None)).otherwise(plain(mark, None))
             numbers = values.select(number).to_series()
@@ -94,6 +107,18 @@ class Evidence:
             if implied or (_reads(text.head(20), kind, spelling) and _reads(text, kind, spelling)):
                 passed.append((kind, order))
         self.times = passed
+
+    def _see_formats(self, values: pl.DataFrame) -> None:
+        text, cells = (values.filter(pl.col("typed") == each)["text"] for each in (False, True))
+        if not _reads(cells, "date", Spelling()):  # a format does not apply to these
+            self._has_text, self.formats = True, {}
+        if not self._has_text and len(text):
+            self._has_text, self.formats = True, formats_like(text[0])
+        self.formats = {
+            order: format
+            for order, format in self.formats.items()
+            if _reads(text, "timestamp", Spelling(format=format))
+        }
 
 
 def _reads(text: pl.Series, kind: Kind, spelling: Spelling) -> bool:

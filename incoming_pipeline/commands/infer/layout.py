@@ -1,14 +1,19 @@
 """From a file's top rows to its delimiter or sheet, and its header."""
 
 import re
+import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.commands.infer.evidence import NULL_WORDS
+from incoming_pipeline.commands.infer.line_patterns import pattern_like
+from incoming_pipeline.config import Format
+from incoming_pipeline.model.errors import ConfigError, FileFault
 from incoming_pipeline.readers import Preview, Row
 
 # A bare year is as likely to name a column as to be a value.
 _VALUE = re.compile(r"(?!(19|20)\d\d$)[-+(]?[.,]?\d[\d\s.,:/TZ+-]*\)?")
+_DATE = re.compile(r"\d{4}-\d\d|\d+([-/.])\d+\1\d+")
 _FIXED_WIDTH = 20
 
 
@@ -18,25 +23,48 @@ class Layout:
     """Each column's name in the file; blank where it has none."""
     format: dict[str, object] = field(default_factory=dict)
     places: list[dict[str, object]] = field(default_factory=list)
-    """Each column's position, or start and width, when no header places it."""
+    """Each column's position, or start and width, when its name alone does not place it."""
     comments: list[str] = field(default_factory=list)
+    skips_titles: bool = False
+    """Whether there are titles, and no header that tells where they end."""
+    has_lines: bool = True
+    """Whether `skip_lines` can leave out some of its rows."""
 
 
-def guess_layout(previews: list[Preview]) -> Layout:
+def guess_layout(previews: list[Preview], given: Format) -> Layout:
+    previews = [replace(each, rows=_unfiltered(each.rows, given)) for each in previews]
     filled = [preview for preview in previews if preview.rows]
     if not filled:
         raise FileFault("the file is empty, so there is nothing to make a feed from")
     if any("\0" in field for field in filled[0].rows[0].fields):
-        raise FileFault("the first line has NUL characters. Give its encoding, such as utf-16-le")
-    if filled[0].sheet is None:
-        # On a tie the comma loses, as values hold it most often.
-        return _of_text(max(reversed(filled), key=_evenness))
+        raise FileFault("the first line has NUL characters. Set format.encoding, such as utf-16-le")
+    if filled[0].sheet is not None:
+        return _of_sheets(filled, given)
+    if given.sheet is not None:
+        raise ConfigError("--sheet is for workbooks, and this file is none.")
+    # On a tie the comma loses, as values hold it most often.
+    return _of_text(max(reversed(filled), key=_evenness), given)
+
+
+def _unfiltered(rows: list[Row], given: Format) -> list[Row]:
+    return [row for row in rows if not any(re.search(each, row.text) for each in given.skip_lines)]
+
+
+def _of_sheets(filled: list[Preview], given: Format) -> Layout:
+    def flags(sheets: list[Preview]) -> str:
+        return " or ".join(f"--sheet {shlex.quote(str(each.sheet))}" for each in sheets)
+
+    if given.sheet is not None:
+        wanted = str(given.sheet).strip().casefold()
+        for each in filled:
+            if str(each.sheet).strip().casefold() == wanted:
+                return _of_rows(each.rows, None, given)
+        raise ConfigError(f"No visible sheet of that name has content. Give {flags(filled)}")
     sheet = next((each for each in filled if _is_table(each.rows)), filled[0])
-    layout = _of_rows(sheet.rows)
-    if len(filled) > 1:
+    layout = _of_rows(sheet.rows, None, given)
+    if others := [each for each in filled if each is not sheet]:
         layout.format["sheet"] = sheet.sheet
-        others = ", ".join(str(each.sheet) for each in filled if each is not sheet)
-        layout.comments.append(f"Choose the sheet. These have content too: {others}")
+        layout.comments.append(f"For another sheet, infer again with {flags(others)}")
     return layout
 
 
@@ -50,11 +78,11 @@ def _is_table(rows: list[Row]) -> bool:
     return sum(_filled(row) > 1 for row in rows) > 1
 
 
-def _of_text(preview: Preview) -> Layout:
+def _of_text(preview: Preview, given: Format) -> Layout:
     rows = preview.rows
-    if _is_one_column(rows):
-        return _of_lines(rows)
-    layout = _of_rows(rows)
+    if not given.delimiter and _is_one_column(rows):
+        return _of_lines(rows, given)
+    layout = _of_rows(rows, preview.delimiter, given)
     layout.format = {"delimiter": preview.delimiter} | layout.format
     return layout
 
@@ -74,43 +102,77 @@ def _is_one_column(rows: list[Row]) -> bool:
     return under_one_name and (is_prose or is_numbers)
 
 
-def _of_lines(rows: list[Row]) -> Layout:
+def _of_lines(rows: list[Row], given: Format) -> Layout:
     first = rows[0]
     if len(rows) > 1 and all(len(row.text) == len(first.text) >= _FIXED_WIDTH for row in rows):
         comment = "The lines look like fixed width. Declare each field with its start and width"
-        return Layout([""], {"type": "fixed"}, [{"start": 1, "width": len(first.text)}], [comment])
+        place: dict[str, object] = {"start": 1, "width": len(first.text)}
+        return Layout([""], {"type": "fixed"}, [place], [comment], has_lines=False)
     title = first.fields[0] if len(first.fields) == 1 else first.text
-    if _VALUE.fullmatch(title.strip()):
-        layout = _by_position([""], [])
-        layout.format["delimiter"] = "\t"
-        return layout
+    if not (given.header or (given.header is None and not _VALUE.fullmatch(title.strip()))):
+        return Layout([""], {"header": False, "delimiter": "\t"}, [{"position": 1}])
     return Layout([title.strip()], comments=["No delimiter was found, so this is one column"])
 
 
-def _of_rows(rows: list[Row]) -> Layout:
+def _of_rows(rows: list[Row], delimiter: str | None, given: Format) -> Layout:
     start = _start(rows)
     first, below = rows[start], rows[start + 1 :]
     width = max(_extent(first), _usual([_extent(row) for row in below]))
-    if _has_values(first):
-        width = max(
-            width, *(_extent(r) for r in rows[start:] if len(r.fields) == len(first.fields))
-        )
-        layout = _by_position([""] * width, rows[:start])
-        layout.comments.append(f"Line {first.line} holds values, so no header is assumed")
+    if not (_is_header(first, below) if given.header is None else given.header):
+        alike = (_extent(row) for row in rows[start:] if len(row.fields) == len(first.fields))
+        layout = _without_header(max(width, *alike), rows[:start], delimiter, given)
+        if given.header is None:
+            layout.comments.append(
+                f"Line {first.line} holds values. If it is the header, infer again with --header"
+            )
         return layout
-    titles = [title.strip() for title in [*first.fields, *[""] * width][:width]]
-    used = {place for row in below for place, text in enumerate(row.fields) if text.strip()}
-    kept = [title for place, title in enumerate(titles) if title or place in used]
-    if all(kept) and len({*kept}) == len(kept):
-        layout = Layout(kept)
-    else:
-        layout = _by_position(titles, rows[: start + 1])
-        layout.comments.append("The header repeats or lacks a name, so columns go by position")
+    layout = _with_header(
+        [title.strip() for title in [*first.fields, *[""] * width][:width]], below
+    )
     if start:
         layout.comments.append(f"Line {first.line} is taken as the header, below titles")
-    elif not any(map(_has_values, below)):
-        layout.comments.append("The first line is taken as the header. If not, set header: false")
+    elif given.header is None and (_has_values(first) or not any(map(_has_values, below))):
+        layout.comments.append(
+            "The first line is taken as the header. If it is none, infer again with --no-header"
+        )
     return layout
+
+
+def _is_header(first: Row, below: list[Row]) -> bool:
+    """A header may hold values too, such as months, if its names are unlike what is under them."""
+    if not _has_values(first):
+        return True
+    is_unlike = {}
+    for place, title in enumerate(map(str.strip, first.fields)):
+        under = [row.fields[place].strip() for row in below if row.fields[place:]]
+        if title and under and all(map(_VALUE.fullmatch, under)):
+            is_a_word = not re.search(r"\d", title) and title.lower() not in NULL_WORDS
+            is_the_only_date = _DATE.match(title) and not any(map(_DATE.match, under))
+            is_unlike[place] = bool(is_a_word or is_the_only_date)
+    return is_unlike.get(0, False) or 2 * sum(is_unlike.values()) > len(is_unlike)
+
+
+def _with_header(titles: list[str], below: list[Row]) -> Layout:
+    used = {place for row in below for place, text in enumerate(row.fields) if text.strip()}
+    kept = {place: title for place, title in enumerate(titles) if title or place in used}
+    names = [*kept.values()]
+    if all(names) and len({*names}) == len(names):
+        return Layout(names)
+    places: list[dict[str, object]] = [
+        {"source": title, "position": place + 1} for place, title in kept.items()
+    ]
+    comment = "The header repeats or lacks a name, so a file must have its names in these positions"
+    return Layout(names, places=places, comments=[comment])
+
+
+def _without_header(width: int, titles: list[Row], delimiter: str | None, given: Format) -> Layout:
+    format: dict[str, object] = {"header": False}
+    if titles:
+        lines = (re.split(r"\r\n?|\n", row.text)[0] for row in titles)
+        patterns = (f"^{pattern_like(line, delimiter)}$" for line in lines)
+        format["skip_lines"] = [*dict.fromkeys([*patterns, *given.skip_lines])]
+    places: list[dict[str, object]] = [{"position": place + 1} for place in range(width)]
+    return Layout([""] * width, format, places, skips_titles=bool(titles))
 
 
 def _start(rows: list[Row]) -> int:
@@ -125,16 +187,6 @@ def _start(rows: list[Row]) -> int:
         return next(index for index in wide if len(rows[index].fields) >= alike - 1)
     above = [index for index in names if index < record]
     return max(above, key=lambda index: min(usual, _filled(rows[index])), default=wide[0])
-
-
-def _by_position(titles: list[str], above: list[Row]) -> Layout:
-    format: dict[str, object] = {"header": False}
-    if above:
-        lines = [line for row in above for line in re.split(r"\r\n?|\n", row.text)]
-        format["skip_lines"] = [
-            "^" + re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", x) + "$" for x in lines
-        ]
-    return Layout(titles, format, [{"position": place + 1} for place in range(len(titles))])
 
 
 def _usual(numbers: list[int]) -> int:

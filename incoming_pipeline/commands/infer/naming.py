@@ -5,19 +5,25 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from incoming_pipeline.config.file_types import unwrapped_name
+from incoming_pipeline.validation.layouts import MONTHS
+
 _LONGEST_BYTES = 56
-_EXTENSIONS = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,3})?(\.gz|\.zip)?$", re.IGNORECASE)
-_NUMBERS = re.compile(r"\d+(?:[-_.T]\d+)*")
+_EXTENSION = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,6})?$")
+_MONTH = "|".join(f"{month}|{month[:3]}" for month in MONTHS)
+_PART = rf"(?:\d+|(?i:(?<![a-z])(?:{_MONTH})(?![a-z])))"
+_CHANGING = re.compile(rf"{_PART}(?:[-_.T ]?{_PART})*+")
 
 
 def feed_name(file_name: str) -> str:
-    stem = unicodedata.normalize("NFKD", _NUMBERS.sub("_", _EXTENSIONS.sub("", file_name, 1)))
+    stem = unicodedata.normalize("NFKD", _CHANGING.sub("_", _stem(file_name)))
     return _snake_case(stem.encode("ascii", "ignore").decode()) or "feed"
 
 
 def pattern_for(file_name: str) -> str:
-    """The name with its numbers left open, as the next file's will differ."""
-    pattern = _NUMBERS.sub("*", glob.escape(file_name))
+    """The name with its numbers and months left open, as the next file's will differ."""
+    stem = _stem(file_name)
+    pattern = _CHANGING.sub("*", glob.escape(stem)) + file_name.removeprefix(stem)
     return re.sub("[\ud800-\udfff]", "?", pattern)
 
 
@@ -29,6 +35,10 @@ def column_names(titles: Sequence[str]) -> list[str]:
             name = f"{name}_{place}"
         names[name.casefold()] = name
     return list(names.values())
+
+
+def _stem(file_name: str) -> str:
+    return _EXTENSION.sub("", unwrapped_name(file_name), 1)
 
 
 def _snake_case(text: str) -> str:

@@ -1,103 +1,121 @@
-"""Reading a whole file under a guessed layout, and writing the feed that loads it."""
+"""The feed that loads a studied file, as YAML with comments."""
 
+import shlex
 from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-from pydantic import ValidationError
-
-from incoming_pipeline.commands.infer.choice import choose, date_order, decimal_mark
-from incoming_pipeline.commands.infer.evidence import Evidence
-from incoming_pipeline.commands.infer.layout import Layout, guess_layout
-from incoming_pipeline.commands.infer.naming import column_names, feed_name, pattern_for
+from incoming_pipeline.commands.infer.advice import Choice, Offer
+from incoming_pipeline.commands.infer.choice import Chooser
+from incoming_pipeline.commands.infer.flags import flag, format_of, in_flags
+from incoming_pipeline.commands.infer.naming import feed_name, pattern_for
+from incoming_pipeline.commands.infer.study import Study, study, without_strays
 from incoming_pipeline.commands.infer.writing import comment, flow
-from incoming_pipeline.config import Column, Format
-from incoming_pipeline.model.batch import TextBatch
-from incoming_pipeline.model.errors import ConfigError, FileFault
-from incoming_pipeline.model.table import LINE
-from incoming_pipeline.readers import header_key, previews, read
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers.request import shown
+
+_STRAYS_NAMED = 10
 
 
-def infer(path: Path, *, encoding: str = "utf-8") -> str:
-    """The YAML of one feed, indented to stand under `feeds:`. FileFault if there can be none."""
+def infer(path: Path, /, **format: object) -> str:
+    """The YAML of one feed, indented to stand under `feeds:`. FileFault if there can be none.
+
+    `format` holds the settings that a person gave.
+    """
+    lines = propose(path, **format).lines(feed_name(path.name))
+    return "".join(f"  {line}\n" for line in lines)
+
+
+def propose(path: Path, /, **format: object) -> "Proposal":
     try:
-        format = Format(encoding=encoding)
-    except ValidationError:
-        raise ConfigError(f'"{encoding}" is not an encoding. Try cp1252 or utf-16') from None
-    found = previews(path, format)
-    study = None
-    if any(each.delimiter and '\\"' in row.text for each in found for row in each.rows):
-        # A backslash before a quote is an escape only if the whole file reads well that way.
-        with suppress(FileFault):
-            study = _study(path, Format(encoding=encoding, escape="\\"))
-    if study is None or study.rejected:
-        study = _study(path, format)
-    return "".join(f"  {line}\n" for line in _lines(path.name, study))
+        first = study(path, format_of(format))
+    except FileFault as fault:
+        raise FileFault(in_flags(str(fault))) from None
+    second = without_strays(path, first)
+    return Proposal(path.name, first, Proposal(path.name, second) if second else None)
 
 
-@dataclass
-class _Study:
-    layout: Layout
-    columns: list[dict[str, object]]
-    evidence: dict[str, Evidence]
-    rejected: int = 0
-    first_reject: str = ""
-    notes: list[str] = field(default_factory=list)
+class Proposal:
+    def __init__(self, file_name: str, study: Study, tidied: "Proposal | None" = None) -> None:
+        """`tidied` is the proposal for the same file without the rows that are no records."""
+        self.study, self.tidied = study, tidied
+        self.pattern = pattern_for(file_name)
+        chooser = Chooser([*study.evidence.values()], study.given)
+        self.format = study.format | chooser.format
+        self.choices = {name: chooser.choose(each) for name, each in study.evidence.items()}
+        if tidied:
+            self._offer_the_types_of(tidied)
+        if study.layout.skips_titles:
+            self._guard_against_titles()
 
-    def see(self, batch: TextBatch) -> None:
-        unstorable = pl.any_horizontal(pl.exclude(LINE).str.contains("\0", literal=True))
-        nuls = batch.values.filter(unstorable).select(line=LINE, reason=pl.lit("has a NUL"))
-        rejects = pl.concat([batch.rejects.select("line", "reason"), nuls])
-        self.rejected += rejects["line"].n_unique()
-        for line, reason in rejects.head(1).rows():
-            self.first_reject = self.first_reject or f"line {line} {reason}"
-        self.notes += batch.notes
-        for name, evidence in self.evidence.items():
-            evidence.see(batch.values[name], None if batch.typed is None else batch.typed[name])
+    def lines(self, name: str) -> list[str]:
+        lines = [f"pattern: {flow(self.pattern)}"]
+        lines += map(comment, [*self.study.layout.comments, *self.study.notes, *self._advice()])
+        if self.format:
+            lines.append(f"format: {flow(self.format)}")
+        if rejected := self.study.rejected:
+            lines.append(comment(f"Records that cannot load: {rejected}. The first:"))
+            lines.append(comment(self.study.first_reject))
+            lines.append(f"max_rejected: {rejected}  # remove this, to have such files refused")
+        lines.append("columns:")
+        for column, choice in self.choices.items():
+            place = self.study.places[column]
+            line = f"  - {flow({'name': column, 'type': choice.type, **place, **choice.settings})}"
+            lines.append(f"{line}  {comment(choice.comment)}" if choice.comment else line)
+        return [f"{flow(name)}:", *(f"  {line}" for line in lines)]
 
+    def doubts(self) -> dict[str, list[str]]:
+        """The settings under `format` that the values leave open, each with its columns."""
+        found: dict[str, list[str]] = {}
+        for name, choice in self.choices.items():
+            if choice.doubt:
+                found.setdefault(choice.doubt.setting, []).append(name)
+        return found
 
-def _study(path: Path, given: Format) -> _Study:
-    layout = guess_layout(previews(path, given))
-    layout.format = given.model_dump(exclude_defaults=True) | layout.format
-    names = column_names(layout.titles)
-    places = layout.places or _sources(names, layout.titles)
-    columns = [{"name": name, **place} for name, place in zip(names, places, strict=True)]
-    study = _Study(layout, columns, {name: Evidence() for name in names})
-    format = Format.model_validate(layout.format)
-    for batch in read(path, path.name, format, [Column.model_validate(c) for c in columns]):
-        study.see(batch)
-    return study
+    def answers(self, setting: str) -> list[str]:
+        """The values of such a setting that settle the most columns."""
+        doubts = (choice.doubt for choice in self.choices.values() if choice.doubt)
+        votes = Counter(a for doubt in doubts if doubt.setting == setting for a in doubt.answers)
+        return [answer for answer, count in votes.items() if count == max(votes.values())]
 
+    def named_strays(self) -> Iterator[str]:
+        strays = self.study.strays
+        for stray in strays[:_STRAYS_NAMED]:
+            text = shown(stray.text.replace("\t", " | "))
+            yield f"Line {stray.line} looks like {stray.kind}: {text}"
+        if strays[_STRAYS_NAMED:]:
+            yield f"So do {len(strays) - _STRAYS_NAMED} more lines"
 
-def _sources(names: list[str], titles: list[str]) -> list[dict[str, object]]:
-    """A `source` for each column whose name does not find its header."""
-    keys = Counter(map(header_key, titles))
-    return [
-        {}
-        if header_key(name) == header_key(title) and keys[header_key(title)] == 1
-        else {"source": title}
-        for name, title in zip(names, titles, strict=True)
-    ]
+    def _advice(self) -> Iterator[str]:
+        yield from self.named_strays()
+        if self.tidied:
+            patterns = self.tidied.format["skip_lines"]
+            yield f"To skip such lines, set format.skip_lines: {flow(patterns)}"
+            new = dict.fromkeys(shlex.quote(stray.pattern) for stray in self.study.strays)
+            yield "or infer again with " + " ".join(f"--skip-lines {each}" for each in new)
+        for setting, columns in self.doubts().items():
+            if len(columns) > 1:
+                ways = " or ".join(f"{flag(setting)} {each}" for each in self.answers(setting))
+                yield f"To settle {len(columns)} columns at once, infer again with {ways}"
 
+    def _offer_the_types_of(self, tidied: "Proposal") -> None:
+        format = {k: value for k, value in tidied.format.items() if self.format.get(k) != value}
+        for name, better in tidied.choices.items():
+            choice = self.choices[name]
+            if choice.type == "text" and better != choice:
+                own = [] if better.type == "text" else [Offer(better.type, better.settings)]
+                offers = tuple(each.needing(format=format) for each in [*own, *better.offers])
+                self.choices[name] = Choice(offers=offers) if offers else choice
 
-def _lines(file_name: str, study: _Study) -> list[str]:
-    evidence = list(study.evidence.values())
-    mark, order = decimal_mark(evidence), date_order(evidence)
-    format = study.layout.format | {"decimal_mark": mark, "date_order": order}
-    format = {setting: value for setting, value in format.items() if value is not None}
-    lines = [f"pattern: {flow(pattern_for(file_name))}"]
-    lines += map(comment, [*study.layout.comments, *study.notes])
-    if format:
-        lines.append(f"format: {flow(format)}")
-    if study.rejected:
-        lines.append(comment(f"Records that cannot load: {study.rejected}. The first:"))
-        lines.append(comment(study.first_reject))
-        lines.append(f"max_rejected: {study.rejected}  # remove this, to have such files refused")
-    lines.append("columns:")
-    for column, seen in zip(study.columns, evidence, strict=True):
-        choice = choose(seen, mark, order)
-        line = f"  - {flow({'name': column['name'], 'type': choice.type} | column)}"
-        lines.append(f"{line}  {comment(choice.comment)}" if choice.comment else line)
-    return [f"{flow(feed_name(file_name))}:", *(f"  {line}" for line in lines)]
+    def _guard_against_titles(self) -> None:
+        """With no header to look for, a title that is new would otherwise pass for a record."""
+        full = [name for name, each in self.study.evidence.items() if not each.has_blanks]
+        typed = [name for name in full if self.choices[name].type != "text"]
+        for name in (typed or full)[-1:]:
+            choice = self.choices[name]
+            self.choices[name] = replace(
+                choice,
+                settings={**choice.settings, "required": True},
+                remark=choice.remark or "required, so that no other title can load as a record",
+            )

@@ -8,16 +8,23 @@ import yaml
 
 
 def flow(value: object) -> str:
-    """A value on one line."""
+    """A value on one line, in printable characters, so that it can also stand in a comment."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {flow(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(flow, value)) + "]"
+        return "{" + ", ".join(f"{flow(key)}: {flow(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(_quoted(str(each)) for each in value) + "]"
     if not isinstance(value, str):
-        return str(value).lower()
+        return "null" if value is None else str(value).lower()
     if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", value) and yaml.safe_load(value) == value:
         return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).rstrip()
+    return _quoted(value)
+
+
+def _quoted(value: str) -> str:
+    if "\\" in value and value.isprintable():
+        return "'" + value.replace("'", "''") + "'"
+    is_plain = value.isprintable()
+    return yaml.safe_dump(value, default_style='"', allow_unicode=is_plain, width=math.inf).rstrip()
 
 
 def comment(text: str) -> str:

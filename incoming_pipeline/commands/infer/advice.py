@@ -1,0 +1,61 @@
+"""What `infer` settles for a column, and what it leaves to a person."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from incoming_pipeline.commands.infer.writing import flow
+
+Settings = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A type that reads every value of a column, given these settings."""
+
+    type: str
+    column: Settings = field(default_factory=dict)
+    format: Settings = field(default_factory=dict)
+
+    def needing(self, column: Settings | None = None, format: Settings | None = None) -> Self:
+        return replace(
+            self, column={**self.column, **(column or {})}, format={**(format or {}), **self.format}
+        )
+
+    def __str__(self) -> str:
+        needs = [
+            f"format.{name} " + ("as above" if name == "skip_lines" else f"to {flow(value)}")
+            for name, value in self.format.items()
+        ]
+        needs += [f"{name}: {flow(value)}" for name, value in self.column.items()]
+        if not needs:
+            return f"or {flow(self.type)}: every value reads as one"
+        return f"{flow(self.type)}, if you set {' and '.join(needs)}"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A setting under `format` that would settle a column, and that the values leave open."""
+
+    setting: str
+    answers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    type: str = "text"
+    settings: Settings = field(default_factory=dict)
+    remark: str = ""
+    offers: tuple[Offer, ...] = ()
+    doubt: Doubt | None = None
+
+    @property
+    def comment(self) -> str:
+        offers = "; or ".join(map(str, self.offers)).replace("or or ", "or ")
+        if len(self.offers) == 2 and self._differ_only_in_date_order():
+            offers = str(self.offers[0]).replace("date_order to dmy", "date_order to dmy or mdy", 1)
+        return "; ".join(filter(None, [self.remark, offers]))
+
+    def _differ_only_in_date_order(self) -> bool:
+        first, second = self.offers
+        return first != second == replace(first, format={**first.format, "date_order": "mdy"})

@@ -1,0 +1,130 @@
+"""Rows that are no records: units under the header, totals, headings and footnotes."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from incoming_pipeline.commands.infer.evidence import NULL_WORDS
+from incoming_pipeline.commands.infer.line_patterns import pattern_like
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.table import LINE
+
+_MOST = 500
+"""With more suspects than this, they are taken for records."""
+
+_VALUE = (
+    r"^\PL*\d\PL*$|^\d{4}-\d\d-\d\d|^\d\d?[-/ ]\pL{3,9}[-/ ]\d+$|^-?[\d.]+[eE][-+]?\d+$"
+    r"|^[-(\d][\d.,]* ?[A-Z]{3}$"
+)
+_TOTAL = (
+    r"(?i)\b(?:(?:grand|sub|overall)[- ]?)?(?:total(?:s|e|es)?|totaal|sum|summe|gesamt(?:summe)?"
+    r"|zwischensumme|insgesamt|итого|合計|合计)\b(?: général| general)?[\d\s:()/-]*"
+)
+_NOTE = r"(?i)^(?:[*†‡#©]|\(\w\) |\d\) |(?:sources?|notes?|quelle|end of \w+)\b[: ]?)|(?:\S+ ){4}"
+
+
+@dataclass(frozen=True)
+class Stray:
+    line: int
+    kind: str
+    text: str
+    pattern: str
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    line: int
+    text: str
+    cells: dict[str, str]
+    """Those that are not blank."""
+    words: frozenset[str]
+    """The columns in which it has neither a number nor a date."""
+    is_reject: bool = False
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.cells.values()), "")
+
+
+class StraySearch:
+    """Keeps the few rows that have no number or date, or a total's label, and judges them last."""
+
+    def __init__(self, names: list[str], delimiter: str | None) -> None:
+        self._names, self._delimiter = names, delimiter
+        self._suspects: list[_Suspect] = []
+        self._words: Counter[str] = Counter()
+        self._values: Counter[str] = Counter()
+        """For each column, how many of the other rows have a word there, and how many a value."""
+        self._records: list[int] = []
+        """The first and the last line of those other rows, in each batch."""
+
+    def see(self, batch: TextBatch) -> None:
+        if len(self._suspects) > _MOST:
+            return
+        text = pl.col(self._names).str.strip_chars()
+        cells = batch.values.select(pl.when(text != "").then(text))
+        values = cells.select(pl.all().str.contains(_VALUE).fill_null(False))
+        filled = cells.select(~pl.all().str.to_lowercase().is_in(NULL_WORDS).fill_null(True))
+        words = pl.DataFrame([filled[name] & ~values[name] for name in self._names])
+        is_total = cells.select(pl.coalesce(pl.all()).str.contains(_TOTAL)).to_series()
+        is_suspect = is_total.fill_null(False) | (values.sum_horizontal() == 0)
+        self._words.update(words.filter(~is_suspect).sum().row(0, named=True))
+        self._values.update(values.filter(~is_suspect).sum().row(0, named=True))
+        others = batch.values[LINE].filter(~is_suspect)
+        self._records += [*others.head(1), *others.tail(1)]
+        rows = is_suspect.arg_true().head(_MOST + 1)
+        lines = batch.values[LINE].gather(rows)
+        for row, line, record in zip(rows, lines, batch.records(lines), strict=True):
+            own = {name: cell for name, cell in cells.row(row, named=True).items() if cell}
+            worded = frozenset(name for name in own if words[name][row])
+            self._suspects.append(_Suspect(line, record or "", own, worded))
+        self._see_rejects(batch.rejects)
+
+    def _see_rejects(self, rejects: pl.DataFrame) -> None:
+        whole = rejects.filter(pl.col("cause").is_in(["too few fields", "repeated header"]))
+        for line, record in whole.head(_MOST + 1).select("line", "record").rows():
+            fields = (field.strip('" ') for field in record.split(self._delimiter or "\t"))
+            cells = {str(place): field for place, field in enumerate(fields) if field}
+            self._suspects.append(_Suspect(line, record, cells, frozenset(), is_reject=True))
+
+    def found(self) -> list[Stray]:
+        if len(self._suspects) > _MOST:
+            return []
+        suspects = sorted(self._suspects, key=lambda suspect: suspect.line)
+        return [
+            Stray(each.line, kind, each.text, self._pattern(each, kind))
+            for each in suspects
+            if (kind := self._kind(each))
+        ]
+
+    def _kind(self, row: _Suspect) -> str | None:
+        # Whether it alone has words where the records have numbers or dates.
+        spoils = any(self._values[name] and not self._words[name] for name in row.words)
+        has_value = any(re.search(r"\d", cell) for cell in [*row.cells.values()][1:])
+        if has_value and (re.search if spoils else re.fullmatch)(_TOTAL, row.label):
+            return "a total"
+        is_note = re.search(_NOTE, row.label) is not None
+        if not self._records:
+            return "a footnote" if row.is_reject and is_note else None
+        is_alone = len(row.cells) == 1 and len(self._names) > 1
+        if row.is_reject and len(row.cells) == len(self._names):
+            return "the header again"
+        if row.line < self._records[0] and spoils and not is_alone:
+            return "a row of units"
+        if is_note and row.line > self._records[-1] and (is_alone or spoils or row.is_reject):
+            return "a footnote"
+        if is_alone and (spoils or (row.is_reject and re.search(r"[^\W\d]", row.label))):
+            return "a footnote" if row.line > self._records[-1] else "a heading"
+        return None
+
+    def _pattern(self, row: _Suspect, kind: str) -> str:
+        line, end = re.split(r"\r\n?|\n", row.text)[0], "$"
+        if kind == "a total":
+            # The label as a whole field, so that a customer called Total Wine stays a record.
+            label_end = line.find(row.label) + len(row.label)
+            field_end = line.find(self._delimiter or "\t", label_end)
+            if field_end > 0:
+                line, end = line[: field_end + len(self._delimiter or "\t")], ""
+        return f"^{pattern_like(line, self._delimiter)}{end}"
