@@ -3,5 +3,6 @@
 from incoming_pipeline.databases.connecting import DuckDBFactory, connect
 from incoming_pipeline.databases.database import Database
 from incoming_pipeline.databases.ledger import Ledger
+from incoming_pipeline.databases.watchdog import cancel_statements
 
-__all__ = ["Database", "DuckDBFactory", "Ledger", "connect"]
+__all__ = ["Database", "DuckDBFactory", "Ledger", "cancel_statements", "connect"]

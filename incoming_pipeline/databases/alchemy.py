@@ -2,13 +2,14 @@
 
 import itertools
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import sqlalchemy as sa
 
@@ -45,6 +46,7 @@ class Alchemy(Backend):
         # These also run when SQLAlchemy replaces a lost connection, between two transactions.
         sa.event.listen(engine, "do_connect", lambda _, __, args, kwargs: self._dial(args, kwargs))
         sa.event.listen(engine, "connect", lambda connection, _: self._set_up(connection))
+        sa.event.listen(engine, "before_cursor_execute", lambda *_: self.watchdog.check())
         self.connection = self.resources.enter_context(engine.connect())
         self.default_schema = self.dialect.default_schema_name or ""
         self.longest_name = self._longest_name()
@@ -73,11 +75,19 @@ class Alchemy(Backend):
             except Exception as error:
                 outcome.set_exception(sa.exc.SQLAlchemyError(str(error)))
 
+        self._address = args, kwargs
         Thread(target=attempt, daemon=True).start()
-        try:
-            return outcome.result(self._connect_seconds)
-        except TimeoutError:
-            raise sa.exc.TimeoutError(f"no answer in {self._connect_seconds:g} seconds") from None
+        deadline = time.monotonic() + self._connect_seconds
+        while not wait([outcome], 0.1).done:
+            self.watchdog.check()
+            if time.monotonic() > deadline:
+                raise sa.exc.TimeoutError(f"no answer in {self._connect_seconds:g} seconds")
+        self._driver_connection = outcome.result()
+        return self._driver_connection
+
+    def _interrupt(self) -> None:
+        """Drivers have no common way. This is the name that most of them use."""
+        self._driver_connection.cancel()
 
     def _set_up(self, driver_connection: Any) -> None:
         """Give a new connection its settings."""
@@ -224,9 +234,11 @@ class Alchemy(Backend):
             named = self.dialect.paramstyle == "named"
             cursor.executemany(sql, list(map(self._bind, rows)) if named else rows)
 
-    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
-        with self.statement():
-            try:
-                return self._change(self.insert_sql(table, row), list(row.values())) > 0
-            except self._driver.IntegrityError:
-                return False
+    def insert_new(self, table: str, rows: Sequence[Mapping[str, object]]) -> list[int]:
+        values = [value for row in rows for value in row.values()]
+        with self.statement(), suppress(self._driver.IntegrityError):
+            self._change(self.insert_sql(table, rows[0], len(rows)), values)
+            return []
+        if len(rows) == 1:
+            return [cast(int, rows[0]["id"])]
+        return [id for row in rows for id in self.insert_new(table, [row])]

@@ -31,12 +31,28 @@ class Relation:
         return [column.name for column in self.columns]
 
 
+def gathered(frames: Iterable["pl.DataFrame"], least_bytes: int) -> Iterator["pl.DataFrame"]:
+    """The same rows in fewer frames."""
+    import polars as pl
+
+    waiting, size = [], 0.0
+    for frame in frames:
+        waiting.append(frame)
+        size += frame.estimated_size()
+        if size >= least_bytes:
+            yield pl.concat(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pl.concat(waiting)
+
+
 class Backend(Session):
     default_schema: str
     longest_name: int | None = None
     rolls_back_ddl: ClassVar[bool] = False
     key_characters: ClassVar[int] = 450
     temporary_schema: ClassVar[str] = ""
+    values_per_statement: ClassVar[int] = 30_000
     add_column: ClassVar[str] = "ADD COLUMN"
 
     # Names
@@ -138,12 +154,31 @@ class Backend(Session):
         """The bulk path. The frames have exactly the relation's columns, in its order."""
 
     @abstractmethod
-    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
-        """Insert a row. If its `id` is taken, give False and keep the transaction."""
+    def insert_new(self, table: str, rows: Sequence[Mapping[str, object]]) -> list[int]:
+        """Insert rows. Give the `id` of each that a rival took first, and keep the transaction."""
 
-    def insert_sql(self, table: str, names: Collection[str]) -> str:
-        marks = ", ".join(PARAM * len(names))
-        return f"INSERT INTO {table} ({self.quote_all(names)}) VALUES ({marks})"
+    def update_each(self, table: str, rows: Sequence[Mapping[str, object]], where: str) -> int:
+        """Give each row's values to the stored row with its `id`, if that meets the condition."""
+        ids = [f"{row['id']:d}" for row in rows]
+        settings: list[str] = []
+        params: list[object] = []
+        for name in [name for name in rows[0] if name != "id"]:
+            column, values = self.quote(name), [row[name] for row in rows]
+            if len(set(values)) == 1:
+                settings.append(f"{column} = {PARAM}")
+                params.append(values[0])
+            else:
+                cases = " ".join(f"WHEN {id} THEN {PARAM}" for id in ids)
+                settings.append(f"{column} = CASE id {cases} ELSE {column} END")
+                params += values
+        return self.change(
+            f"UPDATE {table} SET {', '.join(settings)} WHERE id IN ({', '.join(ids)}) AND {where}",
+            params,
+        )
+
+    def insert_sql(self, table: str, names: Collection[str], rows: int = 1) -> str:
+        values = ", ".join([f"({', '.join(PARAM * len(names))})"] * rows)
+        return f"INSERT INTO {table} ({self.quote_all(names)}) VALUES {values}"
 
     def limit(self, count: int) -> str:
         return f"LIMIT {count}"

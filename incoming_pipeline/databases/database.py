@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.config import Column
-from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.backend import Backend, Relation, gathered
 from incoming_pipeline.databases.ledger import Ledger
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.upsert import upsert
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 IDS_PER_STATEMENT = 1000
+BYTES_OF_SMALL_FILES = 2_000_000
 
 
 class Database:
@@ -86,15 +87,26 @@ class Database:
 
     def insert(self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int) -> None:
         with self.transaction():
-            if load := self._prepare(table, rows, file_id):
+            if load := self._prepare(table, _fitted(table, rows, file_id)):
                 self._backend.copy(*load)
+
+    def insert_files(
+        self, table: Table, files: Iterable[tuple[int, Iterable["pl.DataFrame"]]]
+    ) -> None:
+        """Insert several deliveries' rows, in one bulk copy for as long as their columns agree."""
+        frames = (frame for file_id, rows in files for frame in _fitted(table, rows, file_id))
+        with self.transaction():
+            for _, alike in groupby(frames, lambda frame: frame.columns):
+                joined = (frame.rechunk() for frame in gathered(alike, BYTES_OF_SMALL_FILES))
+                if load := self._prepare(table, joined):
+                    self._backend.copy(*load)
 
     def upsert(
         self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int, key: Sequence[str]
     ) -> tuple[int, int]:
         """Insert new keys and update changed rows. Gives the two counts."""
         with self.transaction():
-            if not (load := self._prepare(table, rows, file_id)):
+            if not (load := self._prepare(table, _fitted(table, rows, file_id))):
                 return 0, 0
             target, frames = load
             loaded = Table(table.name, target.columns)
@@ -161,11 +173,10 @@ class Database:
         return found
 
     def _prepare(
-        self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int
+        self, table: Table, frames: Iterator["pl.DataFrame"]
     ) -> tuple[Relation, Iterator["pl.DataFrame"]] | None:
         """The columns to load, checked against the table as it now is, and their frames."""
         then = {column.name: column for column in table.columns}
-        frames = (_fit(table, then, frame, file_id) for frame in rows if frame.height)
         if (first := next(frames, None)) is None:
             return None
         target = self._existing(table.name, self._backend.find_for_writing(table.name))
@@ -192,6 +203,11 @@ def _same_limits(now: TableColumn, then: TableColumn) -> bool:
     return now == then or now == replace(
         then, native=now.native, nullable=now.nullable, has_default=now.has_default
     )
+
+
+def _fitted(table: Table, rows: Iterable["pl.DataFrame"], file_id: int) -> Iterator["pl.DataFrame"]:
+    by_name = {column.name: column for column in table.columns}
+    return (_fit(table, by_name, frame, file_id) for frame in rows if frame.height)
 
 
 def _fit(

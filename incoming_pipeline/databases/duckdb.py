@@ -1,6 +1,7 @@
 """DuckDB, through its own driver and Arrow."""
 
 import fcntl
+import json
 import os
 import re
 import time
@@ -14,7 +15,7 @@ from urllib.parse import parse_qsl
 
 import duckdb
 
-from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.backend import Backend, Relation, gathered
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
@@ -33,6 +34,7 @@ SETTINGS = {
     "threads": str(min(os.cpu_count() or 1, 4)),
 }
 BYTES_PER_INSERT = 32_000_000
+"""Enough for DuckDB to write whole row groups, on several threads."""
 INSERTS_PER_TRIM = 6
 CACHE_WHILE_LOADING = "64MB"
 SECONDS_FOR_OTHER_PROGRAMS = 2
@@ -84,10 +86,13 @@ class DuckDB(Backend):
                     mode = fcntl.LOCK_SH if self.read_only else fcntl.LOCK_EX
                     fcntl.lockf(probe, mode | fcntl.LOCK_NB)
                     return
-                time.sleep(0.05)
+                self.watchdog.pause()
         raise DatabaseFault(
             f"database {self.url.name}: another program has {file} open. Close it there"
         )
+
+    def _interrupt(self) -> None:
+        self.connection.interrupt()
 
     def _restore_settings(self) -> None:
         self._query(f"SET TimeZone = 'UTC'; USE {self.quote(self._catalog)}.main")
@@ -108,17 +113,19 @@ class DuckDB(Backend):
             yield
 
     def _query(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
-        return self.connection.execute(sql.replace(PARAM, "?"), params).fetchall()
+        """With the values written in: to bind one, the driver first tries to import pandas."""
+        values = iter(params)
+        return self.connection.execute(
+            re.sub(PARAM, lambda _: _literal(next(values)), sql)
+        ).fetchall()
 
     def _change(self, sql: str, params: Sequence[object] = ()) -> int:
         return int(self._query(sql, params)[0][0])
 
     def _run_users(self, sql: str, params: Sequence[object]) -> list[Row]:
-        if not self.in_transaction:
-            return self._query(sql, params)
-        before = self._transaction_id()
-        rows = self._query(sql, params)
-        if self._transaction_id() != before:
+        before = self._transaction_id() if self.in_transaction else None
+        rows = self.connection.execute(sql.replace(PARAM, "?"), params).fetchall()
+        if self.in_transaction and self._transaction_id() != before:
             self._failed = True
             raise CommittedMidway(self.ended_midway)
         return rows
@@ -218,7 +225,7 @@ class DuckDB(Backend):
 
     def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
         sql = f"INSERT INTO {self.qualified(table)} ({self.quote_all(table.names)})"
-        for number, frame in enumerate(_gathered(frames), 1):
+        for number, frame in enumerate(gathered(frames, BYTES_PER_INSERT), 1):
             with self.statement():
                 # DuckDB finds the variable by its name. `register` would keep every frame in
                 # memory until the transaction ends.
@@ -233,15 +240,48 @@ class DuckDB(Backend):
         with self.connection.cursor() as other:
             with suppress(duckdb.OutOfMemoryException):
                 other.execute(f"SET memory_limit = '{CACHE_WHILE_LOADING}'")
-            other.execute("SET memory_limit = ?", [self._memory_limit])
+            other.execute(f"SET memory_limit = {_literal(self._memory_limit)}")
 
-    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
-        if self.query(f"SELECT 1 FROM {table} WHERE id = {PARAM}", [row["id"]]):
-            return False
-        return self.change(self.insert_sql(table, row), list(row.values())) > 0
+    def insert_new(self, table: str, rows: Sequence[Mapping[str, object]]) -> list[int]:
+        """There are no rivals."""
+        names, select = _select(rows)
+        self.change(f"INSERT INTO {table} ({self.quote_all(names)}) {select}")
+        return []
+
+    def update_each(self, table: str, rows: Sequence[Mapping[str, object]], where: str) -> int:
+        if len(rows) == 1:
+            return super().update_each(table, rows, where)
+        names, select = _select(rows)
+        settings = ", ".join(
+            f"{self.quote(name)} = " + (f"new.new_{name}" if name in names else "NULL")
+            for name in rows[0]
+            if name != "id"
+        )
+        return self.change(
+            f"UPDATE {table} SET {settings} FROM ({select}) new WHERE id = new_id AND {where}"
+        )
 
     def exact_text(self, expression: str) -> str:
         return f"encode(CAST({expression} AS VARCHAR))"
+
+
+def _literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, int):
+        return str(value)
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def _select(rows: Sequence[Mapping[str, object]]) -> tuple[list[str], str]:
+    """The names that have a value, and a query for them. JSON is parsed far faster than VALUES."""
+    present = [{name: value for name, value in row.items() if value is not None} for row in rows]
+    types = {name: type(value) for row in present for name, value in row.items()}
+    shape = {name: "BIGINT" if kind is int else "VARCHAR" for name, kind in types.items()}
+    text = _literal(json.dumps(present, default=str))
+    columns = ", ".join(f"one.{name} AS new_{name}" for name in shape)
+    source = f"unnest(from_json({text}, {_literal(json.dumps([shape]))})) AS _(one)"
+    return list(shape), f"SELECT {columns} FROM {source}"
 
 
 def _create(file: Path) -> None:
@@ -260,21 +300,6 @@ class _ArrowStream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._frame.__arrow_c_stream__(requested_schema)
-
-
-def _gathered(frames: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
-    """Frames large enough for DuckDB to write whole row groups, on several threads."""
-    import polars as pl
-
-    waiting, size = [], 0.0
-    for frame in frames:
-        waiting.append(frame)
-        size += frame.estimated_size()
-        if size >= BYTES_PER_INSERT:
-            yield pl.concat(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield pl.concat(waiting)
 
 
 def _column(name: str, native: str, nullable: bool, default: bool, generated: bool) -> TableColumn:

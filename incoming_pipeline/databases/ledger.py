@@ -1,6 +1,6 @@
 """The record of every delivery and its rejects."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import UTC, date, datetime
 from itertools import chain, count
@@ -74,25 +74,30 @@ class Ledger:
         return [_entry(row) for row in rows]
 
     def begin(self, entry: Entry) -> None:
-        """Write the entry as `loading`. A rival with the same id waits here, and then loses."""
-        loading = replace(entry, status="loading")
+        self.begin_all([entry])
+
+    def begin_all(self, entries: Sequence[Entry]) -> None:
+        """Write the entries as `loading`, in place of no row or `failed`.
+
+        A rival with one of the ids waits here, and then loses.
+        """
         with self._backend.transaction():
-            if self._insert(loading):
-                return
-            if self._overwrite(loading, "failed"):
-                self._delete_rejects(entry.id)
-                return
-        raise AlreadyRecorded(f"the ledger already holds delivery {entry.id}, {entry.file_name}")
+            taken = self._insert_missing([replace(entry, status="loading") for entry in entries])
+            if not self._overwrite(taken, "failed"):
+                held = " or ".join(f"{entry.id}, {entry.file_name}" for entry in taken[:3])
+                raise AlreadyRecorded(f"the ledger already holds delivery {held}")
+            self._delete_rejects([entry.id for entry in taken])
 
     def record(self, entry: Entry) -> bool:
-        """Write a final status in place of no row, `failed` or `loading`, and over no other."""
+        return self.record_all([entry])
+
+    def record_all(self, entries: Sequence[Entry]) -> bool:
+        """Write final statuses in place of no row, `failed` or `loading`, and over no other.
+
+        False if any could not be written. The others are, unless the caller rolls back.
+        """
         with self._backend.transaction():
-            return (
-                self._overwrite(entry, "failed", "loading")
-                or self._insert(entry)
-                # A rival's row may have been committed between the two.
-                or self._overwrite(entry, "failed", "loading")
-            )
+            return self._overwrite(self._insert_missing(entries), "failed", "loading")
 
     def update(
         self, id: int, *, only_if: Mapping[str, object] | None = None, **fields: object
@@ -105,7 +110,7 @@ class Ledger:
     def put_rejects(self, file_id: int, rejects: Iterable["pl.DataFrame"]) -> None:
         """Replace a delivery's rejects with these frames of REJECT_SCHEMA."""
         with self._backend.transaction():
-            self._delete_rejects(file_id)
+            self._delete_rejects([file_id])
             frames = _numbered(file_id, rejects)
             if (first := next(frames, None)) is None:
                 return
@@ -129,16 +134,32 @@ class Ledger:
             if len(rows) < REJECTS_PER_QUERY:
                 return
 
-    def _insert(self, entry: Entry) -> bool:
-        values = {name: _storable(getattr(entry, name)) for name in FIELDS}
-        return self._backend.insert_new(self._files, values)
+    def _insert_missing(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Insert the entries whose ids have no row, and give the others."""
+        taken: set[int] = set()
+        for some in self._in_parts(entries):
+            ids = ", ".join(f"{entry.id:d}" for entry in some)
+            found = self._backend.query(f"SELECT id FROM {self._files} WHERE id IN ({ids})")
+            taken.update(id for (id,) in found)
+            if missing := [_row(entry) for entry in some if entry.id not in taken]:
+                taken.update(self._backend.insert_new(self._files, missing))
+        return [entry for entry in entries if entry.id in taken]
 
-    def _overwrite(self, entry: Entry, *statuses: Status) -> bool:
-        values = {name: getattr(entry, name) for name in FIELDS if name != "id"}
-        return self.update(entry.id, only_if={"status": statuses}, **values)
+    def _overwrite(self, entries: Sequence[Entry], *statuses: Status) -> bool:
+        """Whether all the entries' rows had one of these statuses, and so were written."""
+        where = f"status IN ({', '.join(map(repr, statuses))})"
+        return len(entries) == sum(
+            self._backend.update_each(self._files, list(map(_row, some)), where)
+            for some in self._in_parts(entries)
+        )
 
-    def _delete_rejects(self, file_id: int) -> None:
-        self._backend.change(f"DELETE FROM {self._rejects} WHERE file_id = {file_id:d}")
+    def _in_parts(self, entries: Sequence[Entry]) -> list[Sequence[Entry]]:
+        most = self._backend.values_per_statement // len(FIELDS)
+        return [entries[start : start + most] for start in range(0, len(entries), most)]
+
+    def _delete_rejects(self, file_ids: Sequence[int]) -> None:
+        if ids := ", ".join(f"{id:d}" for id in file_ids):
+            self._backend.change(f"DELETE FROM {self._rejects} WHERE file_id IN ({ids})")
 
     def _field(self, name: str) -> str:
         if name not in FIELDS:
@@ -167,6 +188,10 @@ def _storable(value: object) -> object:
     if isinstance(value, datetime) and value.tzinfo:
         return value.astimezone(UTC)
     return value
+
+
+def _row(entry: Entry) -> dict[str, object]:
+    return {name: _storable(getattr(entry, name)) for name in FIELDS}
 
 
 def _entry(row: Row) -> Entry:

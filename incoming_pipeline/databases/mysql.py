@@ -16,6 +16,7 @@ from incoming_pipeline.databases.backend import STAGE, Relation
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import ENDED_MIDWAY, Row
 from incoming_pipeline.databases.statements import PARAM, Syntax
+from incoming_pipeline.databases.watchdog import SECONDS_TO_CANCEL
 from incoming_pipeline.model.errors import ConfigError, DatabaseFault
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import TEXT, ColumnType
@@ -79,6 +80,12 @@ class MySQL(Alchemy):
                 f"autocommit = 0, sql_notes = 1, innodb_lock_wait_timeout = {A_YEAR}"
             )
             cursor.execute(self._settings)
+
+    def _interrupt(self) -> None:
+        args, kwargs = self._address
+        brief = dict.fromkeys(["connect_timeout", "read_timeout"], SECONDS_TO_CANCEL)
+        with self.dialect.connect(*args, **kwargs | brief) as other:  # type: ignore[attr-defined]
+            other.cursor().execute(f"KILL QUERY {self._driver_connection.thread_id():d}")
 
     def _restore_settings(self) -> None:
         self._query(self._settings)

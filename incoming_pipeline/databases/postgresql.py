@@ -1,6 +1,7 @@
 """PostgreSQL, through psycopg 3 and COPY."""
 
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import psycopg
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ from incoming_pipeline.databases.backend import Relation
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
+from incoming_pipeline.databases.watchdog import SECONDS_TO_CANCEL
 from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import MAX_PRECISION, TEXT, ColumnType, Kind
@@ -84,7 +86,11 @@ class PostgreSQL(Alchemy):
 
     def _dial(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """libpq has a timeout of its own, for each of a URL's hosts."""
-        return self.dialect.connect(*args, **kwargs)
+        self._connect_seconds = math.inf
+        return super()._dial(args, kwargs)
+
+    def _interrupt(self) -> None:
+        self._driver_connection.cancel_safe(timeout=SECONDS_TO_CANCEL)
 
     def _set_up(self, driver_connection: Any) -> None:
         driver_connection.execute("SET TimeZone = 'UTC'; SET DateStyle = 'ISO'")
@@ -196,9 +202,10 @@ class PostgreSQL(Alchemy):
             if table.schema == self.temporary_schema:
                 self._query(f"ANALYZE {self.qualified(table)}")
 
-    def insert_new(self, table: str, row: Mapping[str, object]) -> bool:
-        sql = f"{self.insert_sql(table, row)} ON CONFLICT DO NOTHING"
-        return self.change(sql, list(row.values())) > 0
+    def insert_new(self, table: str, rows: Sequence[Mapping[str, object]]) -> list[int]:
+        sql = f"{self.insert_sql(table, rows[0], len(rows))} ON CONFLICT DO NOTHING RETURNING id"
+        inserted = self.query(sql, [value for row in rows for value in row.values()])
+        return [cast(int, row["id"]) for row in rows if (row["id"],) not in inserted]
 
     def exact_text(self, expression: str) -> str:
         return f'CAST({expression} AS text) COLLATE "C"'

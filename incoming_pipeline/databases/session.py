@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 from incoming_pipeline.config import DatabaseUrl
+from incoming_pipeline.databases.file_queue import queue_for
 from incoming_pipeline.databases.statements import Syntax
-from incoming_pipeline.databases.turns import take_turn
+from incoming_pipeline.databases.watchdog import Watchdog
 from incoming_pipeline.model.errors import (
     CommittedMidway,
     DatabaseFault,
@@ -46,16 +47,18 @@ class Session(ABC):
         self.read_only = read_only
         self.duckdb_factory = duckdb_factory
         self.resources = ExitStack()
+        self.watchdog = Watchdog(url.name, self._interrupt)
         self.wanted: Callable[[], bool] = lambda: False
         self.in_transaction = False
         self._failed = False
 
     def open(self) -> None:
+        self.resources.enter_context(self.watchdog)
         file = self.url.file
         if file and self.read_only and not file.exists():
             file = None
         if file:
-            self.wanted = self.resources.enter_context(take_turn(file))
+            self.wanted = self.resources.enter_context(queue_for(file, self.watchdog.pause))
         try:
             with self.translating():
                 self._connect(file)
@@ -71,10 +74,11 @@ class Session(ABC):
     def translating(self) -> Iterator[None]:
         """Around every call to the driver."""
         try:
-            yield
+            with self.watchdog.call():
+                yield
         except self.driver_errors as error:
             self._failed = self.in_transaction
-            raise_alone(self._fault(error))
+            raise_alone(self.watchdog.fault or self._fault(error))
 
     def query(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
         with self.statement():
@@ -132,6 +136,8 @@ class Session(ABC):
             if ended and isinstance(error, Exception) and not isinstance(error, CommittedMidway):
                 after = self.url.redact(f"{self.ended_midway}. It then failed: {error}")
                 raise_alone(CommittedMidway(after))
+            if isinstance(error, Exception) and self.watchdog.fault:
+                raise_alone(self.watchdog.fault)
             raise
 
     def run_sql(self, sql: str, params: Mapping[str, object]) -> list[Row]:
@@ -139,6 +145,8 @@ class Session(ABC):
         with self.statement():
             for text, values in self.syntax.statements(sql, params):
                 rows = self._run_users(text, values)
+                # MySQL's SLEEP gives no error when it is interrupted.
+                self.watchdog.check()
         return rows
 
     def _abandon(self) -> bool:
@@ -147,9 +155,10 @@ class Session(ABC):
         ended = False
         with suppress(*self.driver_errors):
             ended = self._roll_back_lent()
-            self._begin()
-            self._restore_settings()
-            self._commit()
+            if not self.watchdog.is_cancelled:
+                self._begin()
+                self._restore_settings()
+                self._commit()
         return ended
 
     def _refuse_after_failure(self) -> None:
@@ -162,6 +171,10 @@ class Session(ABC):
     @abstractmethod
     def _connect(self, file: Path | None) -> None:
         """Set `connection`, and put its closing on `resources`. With no file, create none."""
+
+    @abstractmethod
+    def _interrupt(self) -> None:
+        """Stop the running statement, if there is one. Called from another thread."""
 
     @abstractmethod
     def _query(self, sql: str, params: Sequence[object] = ()) -> list[Row]: ...

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 SECONDS_FOR_OTHER_PROGRAMS = 600
+SECONDS_PER_TRY = 0.05
+"""SQLite cannot be interrupted while it waits for a lock, so it waits briefly and often."""
 DIGITS_OF_A_REAL = 15
 NAMED_KINDS: dict[str, Kind] = {
     "BOOL": "boolean",
@@ -47,7 +50,7 @@ class SQLite(Alchemy):
             sa.URL.create("sqlite", database=str(file) if file else None),
             poolclass=sa.NullPool,
             connect_args={
-                "timeout": SECONDS_FOR_OTHER_PROGRAMS,
+                "timeout": SECONDS_PER_TRY,
                 "check_same_thread": False,
                 # The driver would begin transactions before some statements only.
                 "isolation_level": None,
@@ -59,6 +62,30 @@ class SQLite(Alchemy):
     def _set_up(self, driver_connection: Any) -> None:
         # A file opened read-only could not recover from a crash.
         driver_connection.execute(f"PRAGMA query_only = {self.read_only:d}")
+
+    def _interrupt(self) -> None:
+        self._driver_connection.interrupt()
+
+    def _execute(self, cursor: Any, sql: str, params: Sequence[object]) -> list[Row]:
+        deadline = time.monotonic() + SECONDS_FOR_OTHER_PROGRAMS
+        while True:
+            try:
+                return super()._execute(cursor, sql, params)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                    raise
+                if time.monotonic() > deadline:
+                    raise
+            self.watchdog.pause()
+
+    def _commit(self) -> None:
+        if self._is_open():
+            self._query("COMMIT")
+        super()._commit()
+
+    def _roll_back_lent(self) -> bool:
+        """SQLite itself rolls back when a write is interrupted, and the mark goes with that."""
+        return super()._roll_back_lent() and not self.watchdog.fault
 
     def _stay_in_transaction(self, *_: object) -> None:
         """What a handler runs after its own commit must not commit by itself."""

@@ -19,6 +19,7 @@ class SQLServer(Alchemy):
     syntax = Syntax(rf"{STANDARD_QUOTING}|\[(?:[^\]]|\]\])*\]", nested_comments=True)
     add_column = "ADD"
     several_results = True
+    values_per_statement = 2000
     install = "Install the driver that its URL names, such as pymssql"
 
     def _transaction_id(self) -> int:

@@ -46,14 +46,14 @@ def test_connections_are_served_in_the_order_they_came(file_url, tmp_path):
             assert not db.wanted()
             for tickets, name in enumerate(["first", "reader", "third"], 2):
                 threads.submit(visit, name)
-                wait_until(lambda n=tickets: len(list(tmp_path.glob("*.lock/*"))) == n)
+                wait_until(lambda n=tickets: len(list(tmp_path.glob("*.lock/[0-9]*"))) == n)
             assert (db.wanted(), served) == (True, [])
         visit("holder again")
     assert served == ["first", "reader", "third", "holder again"]
 
 
 @pytest.mark.slow
-def test_a_killed_holder_gives_up_its_turn_and_its_transaction(file_url):
+def test_a_killed_holder_gives_up_its_place_and_its_transaction(file_url):
     code = (
         "from incoming_pipeline_tests.databases.shorthand import *; "
         f"a = opened({file_url!r}); db = a.__enter__(); db.ledger.record(entry(1)); "

@@ -87,6 +87,38 @@ def test_a_final_status_is_never_overwritten(db):
     assert db.ledger.get(1) == entry(1)
 
 
+def test_many_entries_are_begun_and_recorded_together(db):
+    def final(id):
+        odd = id % 2 or None
+        return entry(
+            id,
+            file_name=f"é'\"%s\\{id}😀",
+            rows_loaded=id,
+            note=odd and str(id),
+            file_date=odd and date(2024, 1, id),
+            file_time=datetime(2024, 1, id, 1, 2, 3, id),
+            loaded_at=odd and datetime(2024, 1, id, tzinfo=timezone(timedelta(hours=2))),
+        )
+
+    db.ledger.record(entry(2, "failed", note="bad", rule_note="old"))
+    db.ledger.put_rejects(2, [rejects(2)])
+    with db.transaction():
+        db.ledger.begin_all([final(1), entry(2), entry(3)])
+        assert db.ledger.get(1) == replace(final(1), status="loading")
+        assert db.ledger.record_all([final(id) for id in range(1, 6)])
+    assert db.ledger.find(newest_first=False) == [final(id) for id in range(1, 6)]
+    assert list(db.ledger.rejects(2)) == []
+
+
+def test_one_entry_that_is_recorded_already_stops_those_with_it(db):
+    db.ledger.record(entry(2))
+    with pytest.raises(AlreadyRecorded, match=r"delivery 2, 2\.csv"):
+        db.ledger.begin_all([entry(1), entry(2), entry(3)])
+    assert db.ledger.find() == [entry(2)]
+    assert not db.ledger.record_all([entry(1), entry(2, "skipped")])
+    assert db.ledger.get(2) == entry(2)
+
+
 def test_update_heeds_its_condition(db):
     db.ledger.record(entry(1))
     assert not db.ledger.update(1, only_if={"status": "failed"}, note="no")

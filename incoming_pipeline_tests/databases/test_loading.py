@@ -218,3 +218,15 @@ def test_raw_fields_can_be_read_with_json_functions(db, database_url):
         "mysql": "JSON_VALUE(fields, '$[1]')",
     }[kind(database_url)]
     assert select(db, f"SELECT {second} FROM raw") == [('é "b" \\',)]
+
+
+def test_several_files_load_together_each_with_its_own_id_and_columns(db):
+    table = db.create("t", columns(a="integer", b="text"), [])
+    first, second = frame(table, a=[1, 2], b=["x", "y"]), frame(table, a=[3], b=["z"])
+    db.insert_files(table, [(7, [first]), (8, []), (9, [second]), (10, [frame(table, a=[4])])])
+    assert select(db, "SELECT * FROM t ORDER BY a") == [
+        (1, "x", 7, 2),
+        (2, "y", 7, 3),
+        (3, "z", 9, 2),
+        (4, None, 10, 2),
+    ]
