@@ -6,6 +6,7 @@ import zipfile
 import zlib
 
 import pytest
+import xlsxwriter
 
 from incoming_pipeline_tests.readers.reading import read_path, rewrite, save, workbook_of
 
@@ -130,3 +131,21 @@ def test_a_sheet_row_past_64_mb_is_refused(tmp_path):
 def test_a_sheet_with_too_many_columns_is_refused(tmp_path):
     path = save(workbook_of(Data=[["k", "qty"], {10_001: "far"}]), tmp_path)
     assert "line 2: a record has more than the limit of 10,000 columns" in capped(path)
+
+
+def with_one_long_string(path, rows, columns, length):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["k", "qty"])
+        for row in range(1, rows + 1):
+            sheet.write_row(row, 0, ["a" * length] * columns)
+    return path
+
+
+def test_rows_that_share_one_long_string_are_read_in_little_memory(tmp_path):
+    assert capped(with_one_long_string(tmp_path / "f.xlsx", 25_000, 2, 32_000)) == "25000 records\n"
+
+
+def test_a_row_whose_shared_strings_pass_64_mb_is_refused(tmp_path):
+    message = capped(with_one_long_string(tmp_path / "f.xlsx", 1, 3000, 32_000))
+    assert message.startswith('sheet "Sheet1", line 2: a record is longer than the limit of 64 MB')

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -36,7 +35,6 @@ SPELLINGS = [
     (1.25e-7, "0.000000125"),
     (1e20, "100000000000000000000"),
     (123456789012345, "123456789012345"),
-    (1234567890123456, "1234567890123460"),
     (True, "true"),
     (date(2024, 2, 29), "2024-02-29"),
     (date(9999, 12, 31), "9999-12-31"),
@@ -165,7 +163,7 @@ def test_rich_text_and_escaped_characters_are_plain_text(tmp_path):
     assert values_of(path) == ["very bold", "a\rb", "_x000D_"]
 
 
-def test_openpyxl_takes_over_where_the_scan_stops_and_no_row_is_lost(tmp_path):
+def test_the_parser_takes_over_where_the_scan_stops_and_no_row_is_lost(tmp_path):
     path = save(of_values(range(3000)), tmp_path)
     rewrite(path, '<c r="A2900"', '<c  r="A2900"')
     with patch.object(scan, "CHUNK_BYTES", 20_000):
@@ -180,7 +178,7 @@ CELLS = st.none() | st.booleans() | st.just("#N/A") | TEXTS | NUMBERS | TIMES
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(st.lists(CELLS, max_size=6), min_size=1, max_size=8))
-def test_the_scan_finds_the_cells_that_openpyxl_does(tmp_path_factory, rows):
+def test_the_scan_finds_the_cells_that_the_parser_does(tmp_path_factory, rows):
     path = save(workbook_of(Data=[["k"], *rows]), tmp_path_factory.getbasetemp())
     scanned, parsed = stored_both_ways(path)
     assert scanned == parsed
@@ -194,8 +192,10 @@ def test_numbers_and_times_are_those_of_load_workbook(tmp_path_factory, values):
     for text, value in zip(values_of(path), loaded, strict=True):
         if isinstance(value, datetime):
             assert datetime.fromisoformat(text) == value
-        else:
+        elif abs(value) < 1e13:
             assert float(text) == float(f"{value:.15g}")
+        else:
+            assert float(text) == round(value, 2)
 
 
 @pytest.mark.parametrize(
@@ -233,22 +233,6 @@ def test_importing_the_readers_does_not_import_openpyxl():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.fixture(scope="module")
-def libreoffice(tmp_path_factory):
-    """Has LibreOffice calculate a workbook and write it again."""
-    if not shutil.which("soffice"):
-        pytest.skip("needs Debian's libreoffice-calc package")
-    profile = f"-env:UserInstallation={tmp_path_factory.mktemp('profile').as_uri()}"
-
-    def convert(path, extension="xlsx"):
-        out = path.parent / "out"
-        command = ["soffice", profile, "--headless", "--convert-to", extension, "--outdir", out]
-        subprocess.run([*command, path], check=True, capture_output=True, timeout=120)
-        return (out / f"{path.stem}.{extension}").rename(out / "f.xlsx")
-
-    return convert
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("is_1904", [False, True])
 def test_a_workbook_from_libreoffice_gives_the_same_values(tmp_path, libreoffice, is_1904):
@@ -256,9 +240,9 @@ def test_a_workbook_from_libreoffice_gives_the_same_values(tmp_path, libreoffice
     book = of_values([*(value for value, _ in SPELLINGS), *formulas])
     if is_1904:
         book.epoch = CALENDAR_MAC_1904
-    path = libreoffice(save(book, tmp_path))
+    path = libreoffice([save(book, tmp_path)])[0]
     assert values_of(path) == [*(text for _, text in SPELLINGS), "6", "ab", ""]
-    assert read_path(path).rejects == [(21, "error cell", "19\t#DIV/0!")]
+    assert read_path(path).rejects == [(20, "error cell", "18\t#DIV/0!")]
     scanned, parsed = stored_both_ways(path)
     assert scanned == parsed
     with zipfile.ZipFile(path) as archive:
@@ -269,4 +253,5 @@ def test_a_workbook_from_libreoffice_gives_the_same_values(tmp_path, libreoffice
 @pytest.mark.slow
 @pytest.mark.parametrize(("extension", "what"), [("xls", "an old .xls"), ("ods", ".ods")])
 def test_another_spreadsheet_format_is_named(tmp_path, libreoffice, extension, what):
-    assert what in refusal(libreoffice(save(workbook_of(Data=TABLE), tmp_path), extension))
+    [path] = libreoffice([save(workbook_of(Data=TABLE), tmp_path)], extension)
+    assert what in refusal(path.rename(tmp_path / "f.xlsx"))

@@ -1,21 +1,15 @@
-"""One XML file inside a workbook, and the shape of the cells that are stored in it."""
+"""One XML file inside a workbook."""
 
 from typing import Self
 from zipfile import ZipFile
 
-import polars as pl
-
 from incoming_pipeline.readers import limits
 
-STORED_CELLS = pl.Schema(
-    {
-        "row": pl.Int64(),
-        "column": pl.Int64(),
-        "kind": pl.String(),  # the cell's `t`: n, s, str, inlineStr, b, d or e
-        "style": pl.Int64(),
-        "value": pl.String(),  # null for a formula that has no stored value
-    }
+NAMESPACES = (
+    "http://schemas.openxmlformats.org/spreadsheetml/2006/main",
+    "http://purl.oclc.org/ooxml/spreadsheetml/main",
 )
+"""Those of Transitional and of Strict Open XML."""
 
 
 class Part:

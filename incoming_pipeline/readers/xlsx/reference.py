@@ -1,40 +1,40 @@
-"""Any sheet's stored cells, through openpyxl's parser."""
+"""Any sheet's stored cells, through an XML parser."""
 
 from collections.abc import Iterator
-from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
 import polars as pl
-from openpyxl.cell.text import Text
-from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
-from openpyxl.xml.constants import SHEET_MAIN_NS
+from openpyxl.utils import coordinate_to_tuple
 
 from incoming_pipeline.readers import limits
-from incoming_pipeline.readers.xlsx.part import STORED_CELLS, Part
+from incoming_pipeline.readers.sheets.cells import STORED_CELLS
+from incoming_pipeline.readers.xlsx.part import NAMESPACES, Part
 
 _FRAME_CELLS = 100_000
 _FRAME_CHARACTERS = 8 << 20
-_STRING_TAG = f"{{{SHEET_MAIN_NS}}}si"
 _SHEET_COLUMNS = 16_384
+_NAMES = {
+    f"{prefix}{name}": name
+    for prefix in ("", *(f"{{{namespace}}}" for namespace in NAMESPACES))
+    for name in ("row", "c", "v", "f", "is", "si", "r", "t")
+}
 
 
 def cells(part: Part) -> Iterator[pl.DataFrame]:
     """Frames of whole rows. The sheet's declared size plays no part, as writers get it wrong."""
-    # load_workbook gives a formula or its stored value, but cannot say that a value is missing.
-    parser: Any = WorkSheetParser(part, _Indexes(), data_only=True)  # type: ignore[arg-type]
-    found, characters = [], 0
-    for row in _elements(part, ROW_TAG):
-        _, parsed = parser.parse_row(row)
-        parser.row_dimensions.clear()
-        for element, cell in zip(row, parsed, strict=True):
-            kind, stored = element.get("t", "n"), element.findtext(VALUE_TAG)
-            value = cell["value"] if kind == "inlineStr" else stored
-            is_formula = element.find(FORMULA_TAG) is not None
-            if value or kind == "e" or (is_formula and (kind != "str" or stored is None)):
-                found.append(
-                    (cell["row"], cell["column"], kind, cell["style_id"] or 0, value or None)
-                )
+    found, characters, number = [], 0, 0
+    for element in _elements(part, "row"):
+        # A row or a cell that does not give its place follows the one before it.
+        number = int(float(element.get("r") or number + 1))
+        row, column = number, 0
+        for cell in element:
+            place = cell.get("r")
+            row, column = coordinate_to_tuple(place) if place else (row, column + 1)
+            kind, value, formula = _stored(cell)
+            if value is not None or kind == "e" or formula is not None:
+                found.append((row, column, kind, int(cell.get("s") or 0), value, formula))
                 characters += len(value or "")
+        number = row
         if len(found) >= _FRAME_CELLS or characters >= _FRAME_CHARACTERS:
             yield pl.DataFrame(found, STORED_CELLS, orient="row")
             found, characters = [], 0
@@ -42,30 +42,41 @@ def cells(part: Part) -> Iterator[pl.DataFrame]:
 
 
 def strings(part: Part) -> pl.Series:
-    texts = [_content(node) for node in _elements(part, _STRING_TAG)]
-    return pl.Series(texts, dtype=pl.String)
+    return pl.Series([_text(node) for node in _elements(part, "si")], dtype=pl.String)
 
 
-def _content(node: Any) -> str:
-    text: Any = Text.from_tree(node)
-    return str(text.content)
+def _stored(cell: Element) -> tuple[str, str | None, str | None]:
+    """A cell's kind, value and formula."""
+    kind, value, formula = cell.get("t", "n"), None, None
+    for child in cell:
+        name = _NAMES.get(child.tag)
+        if name == "v":
+            value = value or child.text or ""
+        elif name == "is":
+            kind, value = "inlineStr", _text(child)
+        elif name == "f":
+            formula = child.get("ref", "") if child.get("t") == "array" else ""
+    gives_text = formula is not None and kind == "str"
+    return kind, value if gives_text else value or None, formula
 
 
-class _Indexes:
-    """Stands in for the shared strings, which are looked up later, a column at a time."""
+def _text(node: Element) -> str:
+    """A string's text, whether plain or in runs, without its phonetic reading."""
+    return "".join(
+        child.text or "" if name == "t" else _text(child)
+        for child in node
+        if (name := _NAMES.get(child.tag)) in ("t", "r")
+    )
 
-    def __getitem__(self, index: int) -> int:
-        return index
 
-
-def _elements(part: Part, tag: str) -> Iterator[Element]:
-    """Each element with this tag. What has been read is dropped, so that memory stays flat."""
+def _elements(part: Part, name: str) -> Iterator[Element]:
+    """Each element with this name. What has been read is dropped, so that memory stays flat."""
     parents: list[Element] = []
     current = None
     for event, element in iterparse(part, ("start", "end")):
         if event == "start":
             parents.append(element)
-            current = element if element.tag == tag else current
+            current = element if _NAMES.get(element.tag) == name else current
             continue
         parents.pop()
         if current is not None and len(current) > _SHEET_COLUMNS:

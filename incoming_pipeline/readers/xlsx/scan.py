@@ -1,4 +1,4 @@
-"""The stored cells of a plainly written sheet, by columns and several times faster than openpyxl.
+"""The stored cells of a plainly written sheet, by columns and several times faster than a parser.
 
 Every byte between the rows' start and end must match the small grammar below, which is how Excel,
 LibreOffice and openpyxl write. Within it, a pattern and an XML parser cannot disagree.
@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 from openpyxl.utils import column_index_from_string
-from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from incoming_pipeline.readers.xlsx.part import STORED_CELLS, Part
+from incoming_pipeline.readers.sheets.cells import STORED_CELLS
+from incoming_pipeline.readers.xlsx.part import NAMESPACES, Part
 
 CHUNK_BYTES = 8 << 20
 
@@ -32,7 +32,7 @@ _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'
 _ENTITIES |= {"&#10;": "\n", "&#13;": "\r", "&#9;": "\t"}
 _PROLOGUE = (
     r'\ufeff?(?:<\?xml version="1.0"(?: encoding="(?i:utf-8)")?(?: standalone="\w+")? ?\?>)?\s*'
-    rf'<\w+(?=[^>]* xmlns="{re.escape(SHEET_MAIN_NS)}")'
+    rf'<\w+(?=[^>]* xmlns="(?:{"|".join(map(re.escape, NAMESPACES))})")'
 )
 _LONGEST_ROW = 4 << 20
 
@@ -109,14 +109,21 @@ def _stored(pieces: pl.Series, *, has_formulas: bool) -> pl.DataFrame:
             "kind": _by_value(tags, lambda tag: _attribute(tag, "t", "n"), pl.String()),
             "style": _by_value(tags, lambda tag: int(_attribute(tag, "s", "0")), pl.Int64()),
             "value": _content(pieces),
+            "formula": _formulas(pieces) if has_formulas else pieces.clear(len(pieces)),
         },
         STORED_CELLS,
     )
-    is_kept = found["value"].is_not_null() | (found["kind"] == "e")
+    value, kind, is_formula = pl.col("value"), pl.col("kind"), pl.col("formula").is_not_null()
     if has_formulas:
-        gives_empty_text = (found["kind"] == "str") & pieces.str.contains("<v", literal=True)
-        is_kept |= pieces.str.contains("<f", literal=True) & ~gives_empty_text
-    return found.filter(is_kept)
+        gives_text = is_formula & (kind == "str") & pieces.str.contains("<v", literal=True)
+        found = found.with_columns(value.fill_null(pl.when(gives_text).then(pl.lit(""))))
+    return found.filter(value.is_not_null() | (kind == "e") | is_formula)
+
+
+def _formulas(pieces: pl.Series) -> pl.Series:
+    tag = pl.first().str.extract("<f[^>]*", 0)
+    filled = pl.when(tag.str.contains(' t="array"')).then(tag.str.extract(' ref="([^"]*)"'))
+    return pieces.to_frame().select(pl.when(tag.is_not_null()).then(filled.fill_null("")))[:, 0]
 
 
 def _by_value(values: pl.Series, convert: Callable[[str], object], dtype: pl.DataType) -> pl.Series:

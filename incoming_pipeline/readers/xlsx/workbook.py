@@ -1,119 +1,68 @@
-"""Opening a workbook: its sheets, its date system, its number formats and its shared strings."""
+"""Opening an .xlsx file: its sheets, its date system, its number formats and its strings."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, BinaryIO
-from xml.etree.ElementTree import fromstring
+from typing import BinaryIO
+from xml.etree.ElementTree import Element
 
 import polars as pl
-from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.numbers import BUILTIN_FORMATS
-from openpyxl.xml.constants import ARC_STYLE, SHARED_STRINGS
 
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import unpack
 from incoming_pipeline.readers.content import Content
+from incoming_pipeline.readers.sheets.number_formats import BUILT_IN
+from incoming_pipeline.readers.sheets.spelling import Speller
+from incoming_pipeline.readers.sheets.workbook import Sheet, Workbook, damage_is_a_fault
 from incoming_pipeline.readers.xlsx import reference, scan
-from incoming_pipeline.readers.xlsx.part import Part
-from incoming_pipeline.readers.xlsx.spelling import Speller
+from incoming_pipeline.readers.xlsx.package import Package
 
-# openpyxl has no errors of its own for a malformed part: these are what it lets through.
-_MALFORMED = (
-    AttributeError,
-    LookupError,
-    OverflowError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    pl.exceptions.InvalidOperationError,
-    pl.exceptions.OutOfBoundsError,
-)
-# The East Asian date formats are built in, and openpyxl does not list them.
-_BUILT_IN = dict.fromkeys([*range(27, 37), *range(50, 59)], "yyyy-mm-dd") | BUILTIN_FORMATS
-_ROW_STRIDE = 1 << 20
+_TRUE = ("1", "true")
+_XLSXWRITER_CALC_ID = "124519"
 
 
-@dataclass(frozen=True)
-class Sheet:
-    name: str
-    is_visible: bool
-    part: str
-
-
-class Workbook:
+class XlsxWorkbook(Workbook):
     def __init__(self, file: BinaryIO) -> None:
-        self.progress = 0.0
-        self._archive = unpack.open_zip(file)
-        names = self._archive.namelist()
-        if "[Content_Types].xml" not in names or "xl/workbook.bin" in names:
-            raise FileFault(f"the file is {_other_zip(names)}. Save it as .xlsx")
-        reader: Any = ExcelReader(file, read_only=True, keep_links=False)
-        reader.read_manifest()
-        reader.read_workbook()
-        self.sheets = [
-            Sheet(sheet.name, sheet.state == "visible", link.target)
-            for sheet, link in reader.parser.find_sheets()
-            if link.Type.endswith("/worksheet")
-        ]
-        if not self.sheets:
-            raise FileFault(
-                "the workbook has no sheets, or is Strict Open XML. Save it as an ordinary .xlsx"
-            )
-        strings = reader.package.find(SHARED_STRINGS)
-        self._speller = Speller(
-            self._strings(strings and strings.PartName[1:]),
-            self._number_formats(),
-            is_1904=reader.wb.epoch.year == 1904,
+        self._package = package = Package(unpack.open_zip(file))
+        main = package.related("", "officeDocument", "xl/workbook.xml")
+        root = _main_part(package, main)
+        self._parts = _worksheets(package, main, root)
+        styles = package.related(main, "styles", "styles.xml")
+        self._has_styles = styles in package
+        speller = Speller(
+            self._strings(package.related(main, "sharedStrings", "sharedStrings.xml")),
+            _number_formats(package.parse(styles)) if self._has_styles else [],
+            is_1904=_attributes(root, "workbookPr").get("date1904") in _TRUE,
         )
-
-    def cells(self, sheet: Sheet) -> Iterator[pl.DataFrame]:
-        """The cells that hold something, in frames of whole rows. See `Speller.spell`."""
-        with unpack.damage_is_a_fault("workbook", *_MALFORMED):
-            last = 0
-            for cells in filter(len, self._stored_cells(sheet)):
-                places = cells["row"] * _ROW_STRIDE + cells["column"]
-                if cells["row"][0] <= last or not (places.diff() > 0).all():
-                    raise ValueError("its cells are out of order")
-                last = cells["row"][-1]
-                yield self._speller.spell(cells)
+        super().__init__(list(self._parts), speller, is_stale=_is_stale(root))
 
     def _stored_cells(self, sheet: Sheet) -> Iterator[pl.DataFrame]:
-        """The scan's cells for as long as it is sure of them, and from there on openpyxl's."""
+        for cells in self._scanned_or_parsed(self._parts[sheet]):
+            if not self._has_styles and len(cells.filter(pl.col("style") > 0, kind="n")):
+                raise ValueError("it lacks its styles, which tell dates from numbers")
+            yield cells
+
+    def _scanned_or_parsed(self, name: str) -> Iterator[pl.DataFrame]:
+        """The scan's cells for as long as it is sure of them, and from there on the parser's."""
         done = 0
-        with suppress(scan.Unproven), Part(self._archive, sheet.part) as part:
+        with suppress(scan.Unproven), self._package.open(name) as part:
             for cells in scan.cells(part):
                 self.progress, done = part.progress, done + len(cells)
                 yield cells
             return
-        with Part(self._archive, sheet.part) as part:
+        with self._package.open(name) as part:
             for cells in reference.cells(part):
                 self.progress = part.progress
                 yield cells[done:]
                 done = max(0, done - len(cells))
 
-    def _strings(self, name: str | None) -> pl.Series:
-        if name is None:
+    def _strings(self, name: str) -> pl.Series:
+        if name not in self._package:
             return pl.Series(dtype=pl.String)
-        try:
-            with Part(self._archive, name) as part:
-                return scan.strings(part)
-        except scan.Unproven:
-            with Part(self._archive, name) as part:
-                return reference.strings(part)
-
-    def _number_formats(self) -> list[str]:
-        """The number format of each cell style."""
-        if ARC_STYLE not in self._archive.namelist():
-            return []
-        root = fromstring(self._archive.read(ARC_STYLE))
-        codes = _BUILT_IN | {
-            int(node.attrib["numFmtId"]): node.attrib["formatCode"]
-            for node in root.iterfind("{*}numFmts/{*}numFmt")
-        }
-        styles = root.iterfind("{*}cellXfs/{*}xf")
-        return [codes.get(int(style.get("numFmtId", 0)), "General") for style in styles]
+        with suppress(scan.Unproven), self._package.open(name) as part:
+            return scan.strings(part)
+        with self._package.open(name) as part:
+            return reference.strings(part)
 
 
 @contextmanager
@@ -121,9 +70,55 @@ def open_workbook(content: Content) -> Iterator[Workbook]:
     with content.seekable() as file:
         if what := _impostor(file):
             raise FileFault(f"the file is {what}")
-        with unpack.damage_is_a_fault("workbook", *_MALFORMED):
-            workbook = Workbook(file)
+        with damage_is_a_fault():
+            workbook = XlsxWorkbook(file)
         yield workbook
+
+
+def _main_part(package: Package, name: str) -> Element:
+    if name.lower().endswith(".bin"):
+        what = "a binary .xlsb workbook"
+    elif "content.xml" in package and name not in package:
+        what = "an OpenDocument file (.ods)"
+    elif name in package and (root := package.parse(name)).tag.endswith("workbook"):
+        return root
+    else:
+        what = "a zip, not a workbook"
+    raise FileFault(f"the file is {what}. Save it as .xlsx")
+
+
+def _worksheets(package: Package, main: str, root: Element) -> dict[Sheet, str]:
+    """Each sheet of cells and its part, in the workbook's order. Charts and macros are left out."""
+    links, parts = package.relationships(main), {}
+    for node in root.iterfind("{*}sheets/{*}sheet"):
+        id = next((value for key, value in node.items() if key.endswith("}id")), None)
+        if id and links[id].kind == "worksheet":
+            sheet = Sheet(node.attrib["name"], node.get("state", "visible") == "visible")
+            if sheet in parts:
+                raise ValueError("two of its sheets have one name")
+            parts[sheet] = links[id].target
+    return parts
+
+
+def _number_formats(styles: Element) -> list[str]:
+    """The number format of each cell style."""
+    codes = BUILT_IN | {
+        int(node.attrib["numFmtId"]): node.attrib["formatCode"]
+        for node in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    used = styles.iterfind("{*}cellXfs/{*}xf")
+    return [codes.get(int(style.get("numFmtId", 0)), "General") for style in used]
+
+
+def _is_stale(root: Element) -> bool:
+    settings = _attributes(root, "calcPr")
+    # Told to leave calculation to the user, XlsxWriter does not ask for it.
+    is_manual = settings.get("calcId") == _XLSXWRITER_CALC_ID and settings.get("calcOnSave") == "0"
+    return is_manual or settings.get("fullCalcOnLoad") in _TRUE
+
+
+def _attributes(root: Element, name: str) -> dict[str, str]:
+    return next((node.attrib for node in root.iterfind(f"{{*}}{name}")), {})
 
 
 def _impostor(file: BinaryIO) -> str | None:
@@ -145,9 +140,3 @@ def _impostor(file: BinaryIO) -> str | None:
     if not start:
         return "empty (0 bytes), not a workbook. Ask for it again"
     return "not a workbook. If it is text, such as CSV, set format.type: delimited"
-
-
-def _other_zip(names: list[str]) -> str:
-    if "xl/workbook.bin" in names:
-        return "a binary .xlsb workbook"
-    return "an OpenDocument file (.ods)" if "content.xml" in names else "a zip, not a workbook"

@@ -1,108 +1,43 @@
-"""The table in a workbook: its sheet, its header and its rows."""
+"""The rows below a sheet's header, as batches of text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import polars as pl
 from openpyxl.utils import get_column_letter
 
 from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch
-from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
-from incoming_pipeline.readers import limits
-from incoming_pipeline.readers.header import SEARCH_LINES, Header, HeaderSearch, positions
-from incoming_pipeline.readers.request import Request, listed, shown
+from incoming_pipeline.readers.header import Header
+from incoming_pipeline.readers.request import Request, listed
+from incoming_pipeline.readers.sheets.cells import CELLS, in_batches
+from incoming_pipeline.readers.sheets.finding import find_table
+from incoming_pipeline.readers.sheets.spelling import reason_for
+from incoming_pipeline.readers.sheets.workbook import Workbook
 from incoming_pipeline.readers.tally import Tally, filtered_out
-from incoming_pipeline.readers.xlsx.spelling import reason_for
-from incoming_pipeline.readers.xlsx.workbook import Sheet, Workbook, open_workbook
 
 _ROW, _COLUMN, _TEXT = pl.col("row"), pl.col("column"), pl.col("text")
+_VALUE_BYTES = 16
 
 
-def read(request: Request) -> Iterator[TextBatch]:
-    with open_workbook(request.content) as workbook:
-        sheets = _candidates(workbook, request.format.sheet)
-        if request.format.has_header:
-            header, line, frames = _find_header(request, workbook, sheets)
-        else:
-            header, line = Header([], positions(request.columns)), 0
-            frames = filled_rows(workbook, sheets[0])
-        table = _Table(request, header, line)
-        held = pl.DataFrame(schema=_CELLS)
-        for cells in frames:
-            if request.format.trailer:
-                cells = pl.concat([held, cells])
-                is_last = _ROW.eq(_ROW.max())
-                cells, held = cells.filter(~is_last), cells.filter(is_last)
-            yield replace(table.batch(cells), progress=workbook.progress)
-        yield replace(table.batch(held.clear()), sums=table.close(held), progress=1.0)
-
-
-_CELLS = pl.Schema(
-    {
-        "row": pl.Int64(),
-        "column": pl.Int64(),
-        "text": pl.String(),
-        "typed": pl.Boolean(),
-        "fault": pl.String(),
-        "code": pl.String(),
-    }
-)
-
-
-def filled_rows(workbook: Workbook, sheet: Sheet) -> Iterator[pl.DataFrame]:
-    """The cells of the rows that are not all blank."""
-    for cells in workbook.cells(sheet):
-        for row in cells.filter(_COLUMN > limits.COLUMNS)["row"]:
-            raise limits.too_many_columns(f"sheet {shown(sheet.name)}, line {row}")
-        has_text = cells["text"].str.contains(r"\S")
-        if not has_text.all():
-            cells = cells.filter(_ROW.is_in(cells["row"].filter(has_text).implode()))
-        yield cells
-
-
-def top_rows(cells: pl.DataFrame) -> Iterator[tuple[int, list[str]]]:
-    """The number and the texts of each row in which a header is sought."""
-    rows = cells.filter(_ROW <= SEARCH_LINES).group_by("row", maintain_order=True)
-    for row, columns, texts in rows.agg("column", "text").iter_rows():
-        names = [""] * columns[-1]
-        for column, text in zip(columns, texts, strict=True):
-            names[column - 1] = text
-        yield row, names
-
-
-def _candidates(workbook: Workbook, name: str | None) -> list[Sheet]:
-    if name is None:
-        sheets = [sheet for sheet in workbook.sheets if sheet.is_visible]
-    else:
-        wanted = name.strip().casefold()
-        sheets = [sheet for sheet in workbook.sheets if sheet.name.strip().casefold() == wanted]
-    if not sheets:
-        missing = "visible sheet" if name is None else f"sheet {shown(name)}"
-        names = listed([shown(sheet.name) for sheet in workbook.sheets])
-        raise FileFault(f"the workbook has no {missing}. Set format.sheet to one of {names}")
-    return sheets
-
-
-def _find_header(
-    request: Request, workbook: Workbook, sheets: Sequence[Sheet]
-) -> tuple[Header, int, Iterator[pl.DataFrame]]:
-    """The header, its row, and the cells below it."""
-    search = HeaderSearch(request.columns)
-    for sheet in sheets:
-        frames = filled_rows(workbook, sheet)
-        for cells in frames:
-            for row, names in top_rows(cells):
-                if header := search.match(names, f"sheet {shown(sheet.name)}, line {row}"):
-                    return header, row, chain([cells.filter(row < _ROW)], frames)
-            if (cells["row"] >= SEARCH_LINES).any():
-                break
-    hidden = [shown(sheet.name) for sheet in workbook.sheets if sheet not in sheets]
-    if hidden and request.format.sheet is None:
-        raise FileFault(f"{search.failure()}. To read hidden {listed(hidden)}, set format.sheet")
-    raise search.failure()
+def read_table(request: Request, workbook: Workbook) -> Iterator[TextBatch]:
+    found = find_table(request, workbook)
+    table = _Table(request, found.header, found.header_row)
+    held = pl.DataFrame(schema=CELLS)
+    for cells in found.frames:
+        if request.format.trailer:
+            cells = pl.concat([held, cells])
+            is_last = _ROW.eq(_ROW.max())
+            cells, held = cells.filter(~is_last), cells.filter(is_last)
+        # Every row gets a value in every declared column, however few cells it has.
+        sizes = (
+            cells["row"].is_first_distinct().cast(pl.Int64) * len(request.columns) * _VALUE_BYTES
+        )
+        for rows in in_batches(cells, sizes):
+            yield replace(table.batch(rows), progress=workbook.progress)
+    notices = found.notices + table.notices()
+    yield replace(table.batch(held.clear()), sums=table.close(held), notices=notices, progress=1.0)
 
 
 class _Table:
@@ -115,6 +50,8 @@ class _Table:
         self._known = [*self._numbers.values(), *named]
         self._notes = request.undeclared(header.undeclared)
         self._header = tuple(header.names) or None
+        self._is_all_zero: dict[int, bool] = {}
+        """For each column with formulas that ask to be calculated: whether all store 0."""
 
     def batch(self, cells: pl.DataFrame) -> TextBatch:
         last_row = cells["row"][-1] if len(cells) else self._last_row
@@ -122,6 +59,7 @@ class _Table:
         cells = self._filtered(cells)
         rows = cells["row"].unique(maintain_order=True)
         self._tally.kept += len(rows)
+        self._see_formulas(cells)
         rejects = self._rejects(cells)
         values, typed = self._spread(cells, rows.filter(~rows.is_in(rejects["line"].implode())))
         notes, self._notes = self._notes + self._note_unnamed(cells), ()
@@ -139,6 +77,20 @@ class _Table:
         if last.is_empty():
             return self._tally.close(0, None)
         return self._tally.close(last["row"][0], _texts(last, last["row"][:1])[0])
+
+    def notices(self) -> tuple[str, ...]:
+        names = [name for name, number in self._numbers.items() if self._is_all_zero.get(number)]
+        if not names:
+            return ()
+        return (
+            f"every formula in column {listed(names)} stores 0, and the workbook asks to be "
+            "calculated when it is opened. If those are not their results, have it recalculated",
+        )
+
+    def _see_formulas(self, cells: pl.DataFrame) -> None:
+        formulas = cells.drop_nulls("placeholder").group_by("column")
+        for number, is_all_zero in formulas.agg(pl.col("placeholder").all()).iter_rows():
+            self._is_all_zero[number] = is_all_zero and self._is_all_zero.get(number, True)
 
     def _filtered(self, cells: pl.DataFrame) -> pl.DataFrame:
         format = self._request.format

@@ -1,0 +1,59 @@
+"""The parts of a zip, found as the Open Packaging Conventions say: through relationships."""
+
+import posixpath
+from dataclasses import dataclass
+from urllib.parse import unquote
+from xml.etree.ElementTree import Element, fromstring
+from zipfile import ZipFile
+
+from incoming_pipeline.readers.xlsx.part import Part
+
+
+@dataclass(frozen=True)
+class Relationship:
+    kind: str
+    """The last word of its type, which Strict and Transitional Open XML share."""
+    target: str
+
+
+class Package:
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
+        self._members = {_key(name): name for name in archive.namelist()}
+
+    def __contains__(self, name: str) -> bool:
+        return _key(name) in self._members
+
+    def open(self, name: str) -> Part:
+        return Part(self._archive, self._member(name))
+
+    def parse(self, name: str) -> Element:
+        return fromstring(self._archive.read(self._member(name)))
+
+    def relationships(self, source: str = "") -> dict[str, Relationship]:
+        """Those of a part, or of the package itself, by their ids."""
+        folder, name = posixpath.split(source)
+        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        return {
+            node.attrib["Id"]: Relationship(
+                node.attrib["Type"].rpartition("/")[2],
+                posixpath.join(folder, node.attrib["Target"].replace("\\", "/")),
+            )
+            for node in (self.parse(listing) if listing in self else ())
+            if node.get("TargetMode") != "External"
+        }
+
+    def related(self, source: str, kind: str, usual: str) -> str:
+        """The part that `source` has for a purpose. If it lists none, the one of the usual name."""
+        found = (each.target for each in self.relationships(source).values() if each.kind == kind)
+        return next(found, posixpath.join(posixpath.dirname(source), usual))
+
+    def _member(self, name: str) -> str:
+        if name not in self:
+            raise ValueError(f"it lacks its part {name}")
+        return self._members[_key(name)]
+
+
+def _key(name: str) -> str:
+    """What is the same in every spelling of a part's name."""
+    return posixpath.normpath("/" + unquote(name).replace("\\", "/").lstrip("/")).lower()

@@ -1,0 +1,38 @@
+"""Workbooks as libraries other than openpyxl write them, and with their parts rearranged."""
+
+import zipfile
+from contextlib import contextmanager
+
+import xlsxwriter
+
+from incoming_pipeline.config import Format
+from incoming_pipeline.readers import read
+from incoming_pipeline_tests.readers.reading import columns_from
+
+
+@contextmanager
+def xlsxwriter_sheet(path, **options):
+    """A workbook and its sheet, which has the header `k`, `qty`."""
+    with xlsxwriter.Workbook(path, options) as book:
+        sheet = book.add_worksheet("Data")
+        sheet.write_row(0, 0, ["k", "qty"])
+        yield book, sheet
+
+
+def repack(path, rename=lambda name: name, edit=lambda text: text):
+    """Gives each part another name, or none to drop it, and other text."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {rename(name): edit(archive.read(name).decode()) for name in archive.namelist()}
+    parts.pop(None, None)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
+    return path
+
+
+def batches_of(path, columns="k qty", **format):
+    return list(read(path, path.name, Format(**format), columns_from(columns)))
+
+
+def notices_of(path, *args, **format):
+    return [notice for batch in batches_of(path, *args, **format) for notice in batch.notices]
