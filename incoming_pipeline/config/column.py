@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from incoming_pipeline.config.values import Regex, Scalar, Scalars, SettingError, Settings
 from incoming_pipeline.model.table import FILE_ID, LINE
@@ -68,6 +68,16 @@ class Column(Settings):
     """A strptime format, for dates and timestamps."""
     implied_decimals: int | None = Field(default=None, ge=0, le=38)
     """The digits after an unwritten decimal point."""
+    overpunch: bool = False
+    """The last character carries the sign, as in zoned decimals: 12J is -121."""
+    round: Literal["half_up", "half_even", "down"] | None = None
+    """Round to the type's decimals, where more of them would be a reject."""
+    strip: Scalars = ()
+    """Text to drop from before or after a value, such as a currency."""
+    map: dict[str, Scalar | None] = Field(default_factory=dict)
+    """Spellings to swap for others before the value is read."""
+    fill_down: bool = False
+    """A blank takes the value above it."""
     null_values: Scalars | None = None
     """The spellings of null, in place of the format's."""
     required: bool = False
@@ -113,6 +123,8 @@ class Column(Settings):
             ("format", self.format, times),
             ("from", self.from_ if self.from_ == "file_date" else None, times),
             ("implied_decimals", self.implied_decimals, ("decimal", "float")),
+            ("overpunch", self.overpunch or None, ("integer", "decimal", "float")),
+            ("round", self.round, ("integer", "decimal")),
             ("matches", self.matches, ("text",)),
             ("max_length", self.max_length, ("text",)),
         ):
@@ -127,8 +139,19 @@ class Column(Settings):
                     raise SettingError(str(error), setting) from None
         return self
 
+    @field_validator("strip")
+    @classmethod
+    def _has_text_to_strip(cls, affixes: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(affix.strip() for affix in affixes):
+            raise ValueError("it cannot hold a blank. Spaces are dropped with the text beside them")
+        return tuple(affix.strip() for affix in affixes)
+
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
+        if self.fill_down and self.from_:
+            raise SettingError("it cannot go with from. Remove one of them", "fill_down")
+        if self.from_ == "file_date" and (self.strip or self.map):
+            raise SettingError("strip and map cannot change the file's date. Remove them", "from")
         if self.from_ not in (None, "file_date"):
             for setting in ("source", "position", "start", "width"):
                 if getattr(self, setting) is not None:

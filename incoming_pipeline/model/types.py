@@ -40,6 +40,10 @@ class ColumnType:
         return f"decimal({self.precision},{self.scale})" if self.kind == "decimal" else self.kind
 
     @property
+    def is_number(self) -> bool:
+        return self.kind in ("integer", "decimal", "float")
+
+    @property
     def dtype(self) -> "pl.DataType":
         """The type of this column in a validated frame."""
         import polars as pl

@@ -14,6 +14,7 @@ from incoming_pipeline.validation.checks import Checks
 from incoming_pipeline.validation.columns import find_name
 from incoming_pipeline.validation.convert import type_of
 from incoming_pipeline.validation.file_name import value_from_name
+from incoming_pipeline.validation.fill_down import FillDown
 from incoming_pipeline.validation.fit import fit, target_of
 from incoming_pipeline.validation.flaws import Flaw, Flaws, values_of
 from incoming_pipeline.validation.rejects import rejects_for, with_records
@@ -52,6 +53,7 @@ class BatchValidator:
     ) -> None:
         self._feed, self._columns, self._table = feed, columns, table
         self._spellings = {column.name: Spelling.of(column, feed) for column in columns}
+        self._fill_down = FillDown(columns)
         self._rules = Rules(columns, feed.timezone)
         self._transform = Transform(feed.transform, feed) if feed.transform else None
         self.checks = Checks(feed.checks, feed.root) if feed.checks else None
@@ -66,6 +68,7 @@ class BatchValidator:
         self._slice_rows = max(MOST_FLAWS // len(columns), 1)
 
     def outcomes(self, batch: TextBatch) -> Iterator[Outcome]:
+        batch = self._fill_down.apply(batch)
         try:
             outcomes: Iterable[Outcome] = [self._run(batch)]
         except _TooManyFlaws:
@@ -116,8 +119,8 @@ class BatchValidator:
                 typed = values_of(cells, name) if cells is not None and name in cells else None
                 reading = cast(text, column.type, self._spellings[name], typed)
                 values[name] = reading.values
-                if reading.flaws:
-                    flaws += [(name, flaw) for flaw in reading.flaws]
+                if found := [*self._fill_down.flaws(name, batch.values[LINE]), *reading.flaws]:
+                    flaws += [(name, flaw) for flaw in found]
                     self._limit(flaws, batch)
         return pl.DataFrame(values | {LINE: batch.values[LINE].cast(pl.Int64)}), flaws
 

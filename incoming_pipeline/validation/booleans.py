@@ -22,7 +22,7 @@ class Booleans:
     def judge(self, text: pl.Series) -> pl.DataFrame:
         reason = (
             "is not a boolean: true or false, t or f, yes or no, y or n, 1 or 0. "
-            "If it means no value, list it in null_values"
+            "Give other words in the column's map or, if it means no value, in null_values"
         )
         frame = text.to_frame("text").lazy()
         return verdicts(frame, _VALUE, (_VALUE.is_null(), "not a boolean", reason))

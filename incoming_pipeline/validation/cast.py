@@ -9,10 +9,9 @@ from incoming_pipeline.model.types import ColumnType
 from incoming_pipeline.validation.booleans import Booleans
 from incoming_pipeline.validation.flaws import TEXT, Flaw, Reading, evaluate
 from incoming_pipeline.validation.numbers import Numbers
-from incoming_pipeline.validation.spelling import Spelling
+from incoming_pipeline.validation.respelling import mapped, stripped, unpunched
+from incoming_pipeline.validation.spelling import SPACES, Spelling
 from incoming_pipeline.validation.times import Times
-
-SPACES = " \t\u00a0\u2009\u202f\u3000"
 
 
 class Parser(Protocol):
@@ -29,14 +28,40 @@ def cast(
     """Each value's one exact reading, or its flaw. `typed` marks a workbook's typed cells."""
     if "" not in spelling.null_values:
         text = text.fill_null("")
+    if spelling.map:
+        text, is_mapped = mapped(text, spelling.map, trim=spelling.trim or type.kind != "text")
+        typed = None if typed is None else typed & ~is_mapped
     if type.kind == "text":
-        return storable(Reading(_without_nulls(text, spelling)))
+        text = _without_nulls(text, spelling)
+        if spelling.strip:
+            text = stripped(text, spelling.strip, is_number=False)
+        return storable(Reading(text))
     if typed is None or not typed.any():
-        return parse(text, type, spelling)
+        return _parse_written(text, type, spelling)
     typed = typed.fill_null(False)
     cells = parse(evaluate(text, pl.when(typed).then(TEXT)), type, spelling.for_typed())
-    words = parse(evaluate(text, pl.when(~typed).then(TEXT)), type, spelling)
+    words = _parse_written(evaluate(text, pl.when(~typed).then(TEXT)), type, spelling)
     return Reading(cells.values.zip_with(typed, words.values), cells.flaws + words.flaws)
+
+
+def _parse_written(text: pl.Series, type: ColumnType, spelling: Spelling) -> Reading:
+    """As `parse`, after `strip` and `overpunch`."""
+    if not (spelling.strip or spelling.overpunch):
+        return parse(text, type, spelling)
+    text = _without_nulls(text, spelling)
+    text = bare(text if spelling.trim else text.str.strip_chars(SPACES), type, spelling)
+    reading = parse(text, type, spelling)
+    if not spelling.overpunch:
+        return reading
+    misplaced = text.str.contains("[eE]") & reading.values.is_not_null()
+    return reading.refusing(misplaced, "not a number", "has a letter before its last character")
+
+
+def bare(text: pl.Series, type: ColumnType, spelling: Spelling) -> pl.Series:
+    """With `strip` and `overpunch` applied."""
+    if spelling.strip:
+        text = stripped(text, spelling.strip, is_number=type.is_number)
+    return unpunched(text) if spelling.overpunch else text
 
 
 def storable(text: Reading) -> Reading:
@@ -90,7 +115,7 @@ def _judged(values: pl.Series, rows: pl.Series, text: pl.Series, parser: Parser)
 def _parser(type: ColumnType, spelling: Spelling) -> Parser:
     if type.kind == "boolean":
         return Booleans()
-    if type.kind in ("integer", "decimal", "float"):
+    if type.is_number:
         return Numbers(type, spelling)
     return Times(type, spelling)
 

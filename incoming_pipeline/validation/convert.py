@@ -10,7 +10,6 @@ from incoming_pipeline.validation.flaws import Reading
 from incoming_pipeline.validation.numerals import MAYBE_THOUSANDS
 from incoming_pipeline.validation.spelling import Spelling
 
-_NUMBERS = ("integer", "decimal", "float")
 _KINDS: dict[type[pl.DataType], Kind] = {
     **dict.fromkeys((pl.String, pl.Categorical, pl.Enum, pl.Time), "text"),
     **dict.fromkeys((pl.Float32, pl.Float64), "float"),
@@ -45,7 +44,7 @@ def convert(values: pl.Series, target: ColumnType, spelling: Spelling) -> Readin
     source = type_of(values.dtype)
     if values.dtype == target.dtype:
         return Reading(values)
-    if source is None or (source.kind == "boolean" and target.kind in _NUMBERS):
+    if source is None or (source.kind == "boolean" and target.is_number):
         return convert(values.cast(pl.Int64), target, spelling)  # None: nothing but nulls
     if source.kind == "timestamptz" and target.kind == "timestamp":
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -58,11 +57,11 @@ def convert(values: pl.Series, target: ColumnType, spelling: Spelling) -> Readin
         widened = values.cast(target.dtype, strict=False)
         if widened.null_count() == values.null_count():
             return Reading(widened)
-    text, spelling = as_text(values), replace(spelling, null_values=())
+    text, spelling = as_text(values), replace(spelling, null_values=(), round=None)
     if source.kind != "text":
         return parse(text, target, spelling.for_typed())
     reading = parse(text, target, spelling)
-    if target.kind not in _NUMBERS:
+    if not target.is_number:
         return reading
     advice = f"If it is a number, declare type {target}"
     if spelling.decimal_mark == ",":  # a workbook's cell or a transform writes a decimal point

@@ -70,7 +70,7 @@ class _Keys:
         same = keys["key"]
         if len(self._types) > 1:
             same = as_text(same)
-            if any(type.kind in ("integer", "decimal", "float") for type in self._types):
+            if any(type.is_number for type in self._types):
                 same = same.str.replace(r"^(-?)0*([0-9]+)(?:\.0*|(\.[0-9]*[1-9])0*)?$", "$1$2$3")
             else:
                 same = same.str.strip_suffix("+00:00").str.strip_suffix(" 00:00:00")

@@ -10,12 +10,15 @@ import polars as pl
 from incoming_pipeline.model.types import MAX_PRECISION, ColumnType
 from incoming_pipeline.validation.flaws import TEXT, Case, evaluate, verdicts
 from incoming_pipeline.validation.numerals import (
+    AFFIXED,
     MAYBE_THOUSANDS,
+    OVERPUNCHED,
     numeral,
     plain,
     usual,
     with_digits,
 )
+from incoming_pipeline.validation.rounding import rounded_digits, rounded_units
 from incoming_pipeline.validation.spelling import Spelling
 
 # No two numbers of this many digits share a float, down to the smallest normal one.
@@ -36,6 +39,8 @@ class Numbers:
 
     def judge(self, text: pl.Series) -> pl.DataFrame:
         frame = with_digits(text.to_frame("text").lazy().with_columns(plain=self._plain))
+        if self.spelling.round:
+            frame = rounded_digits(frame, self.type.scale, self.spelling.round)
         value, cases = self._floats() if self.type.kind == "float" else self._exact()
         return verdicts(frame, value, *self._not_numbers(), *cases)
 
@@ -44,7 +49,7 @@ class Numbers:
         return plain(self.spelling.decimal_mark, self.spelling.implied_decimals)
 
     def _as_written(self, text: pl.Series) -> pl.Series:
-        if self.type.kind == "integer":
+        if self.type.kind == "integer" and not self.spelling.round:
             return text.cast(pl.Int64, strict=False)
         if implied := self.spelling.implied_decimals:
             return self._from_plain(text.cast(pl.Int64, strict=False).cast(str) + f"e-{implied}")
@@ -53,6 +58,8 @@ class Numbers:
         return self._from_plain(text)
 
     def _from_plain(self, text: pl.Series) -> pl.Series:
+        if self.spelling.round:
+            return self._rounded(text, self.spelling.round)
         if self.type.kind == "integer":
             return text.cast(pl.Int64, strict=False)
         floats = text.cast(pl.Float64, strict=False)
@@ -70,6 +77,16 @@ class Numbers:
             return values
         rows = (~sure).arg_true()
         return values.scatter(rows, self._long_decimals(text.gather(rows)))
+
+    def _rounded(self, text: pl.Series, mode: str) -> pl.Series:
+        floats, factor = text.cast(pl.Float64, strict=False), 10.0**self.type.scale
+        units = rounded_units(floats * factor, _short(text, floats), mode)
+        if self.type.kind == "decimal":
+            fits = (units.abs() < 10.0**self.type.precision).fill_null(False)
+            return _only(units / factor, fits).cast(self.type.dtype)
+        if not self.spelling.decimal_mark:
+            units = _only(units, ~text.str.contains(MAYBE_THOUSANDS))
+        return text.cast(pl.Int64, strict=False).fill_null(units.cast(pl.Int64))
 
     def _long_decimals(self, text: pl.Series) -> pl.Series:
         fits = TEXT.str.contains(rf"^-?[0-9]+(?:\.[0-9]{{0,{self.type.scale}}})?$")
@@ -94,17 +111,35 @@ class Numbers:
             reason = 'could be thousands or have decimals. Set format.decimal_mark to "." or ","'
             cases.append((TEXT.str.contains(MAYBE_THOUSANDS), "decimal mark not set", reason))
         what = "an integer" if self.type.kind == "integer" else "a number"
-        reason = f"is not {what}. If it means no value, list it in null_values"
-        return [*cases, (unread, f"not {what}", reason)]
+        return [*cases, (unread, f"not {what}", f"is not {what}. " + self._advice())]
+
+    def _advice(self) -> pl.Expr:
+        part = TEXT.str.extract_groups(AFFIXED).struct.field
+        affixes = pl.concat_str(
+            part("before"), part("after"), separator='" and "', ignore_nulls=True
+        )
+        strip = pl.format("""To drop "{}", list it in the column's strip""", affixes)
+        overpunch = pl.lit("If its last character carries the sign, set overpunch: true")
+        is_punched = TEXT.str.contains(OVERPUNCHED) & TEXT.str.contains("^[0-9]")
+        return (
+            pl.when(is_punched & TEXT.str.contains("[{}]$"))
+            .then(overpunch)
+            .when(is_punched)
+            .then(overpunch + ". " + strip)
+            .when(affixes != "")
+            .then(strip)
+            .otherwise(pl.lit("If it means no value, list it in null_values"))
+        )
 
     def _exact(self) -> tuple[pl.Expr, list[Case]]:
         if self.type.kind == "integer":
             wide = pl.Decimal(MAX_PRECISION, 0)
-            long = "is not a whole number. Use type decimal(p,s) to keep its decimals"
+            long = "is not a whole number. Use type decimal(p,s) to keep its decimals, or set round"
             large = "is out of the range of a 64-bit integer. Use type decimal(38,0) or text"
         else:
             wide = pl.Decimal(self.type.precision, self.type.scale)
-            long = f"has more decimals than type {self.type} keeps. Raise its second number"
+            long = f"has more decimals than type {self.type} keeps. "
+            long += "Raise its second number, or set round"
             large = f"is too large for type {self.type}. Raise its first number"
         too_long = -wide.scale > _POWER
         fits = ~too_long & (_DIGITS.str.len_bytes() + _POWER <= wide.precision - wide.scale)

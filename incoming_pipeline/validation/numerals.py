@@ -11,6 +11,14 @@ _SEPARATORS = " \u00a0\u202f\u2009'\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
 
 MAYBE_THOUSANDS = rf"^[-+({MINUS}]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}[-+){MINUS}]?$"
+OVERPUNCHED = "^[0-9.,]*[{}A-R]$"
+
+_AFFIX = rf"[^-+(){MINUS}0-9.,\s](?:[^-+(){MINUS}0-9]{{0,6}}[^-+(){MINUS}0-9\s])?"
+AFFIXED = (
+    rf"^[-+({MINUS}]?\s*(?<before>{_AFFIX})?\s*[-+({MINUS}]?[0-9](?:[0-9.,{_SEPARATORS}]*[0-9])?"
+    rf"[-+){MINUS}]?\s*(?<after>{_AFFIX})?\s*[-+){MINUS}]?$"
+)
+"""A number that may have a short text `before` or `after` it."""
 
 
 def numeral(mark: str | None, *, whole: bool = False) -> str:

@@ -1,9 +1,12 @@
 """The settings that say how one column's values are written."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 from incoming_pipeline.config import Column, Feed
+
+SPACES = " \t\u00a0\u2009\u202f\u3000"
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,10 @@ class Spelling:
     date_order: str | None = None
     format: str | None = None
     implied_decimals: int | None = None
+    overpunch: bool = False
+    round: str | None = None
+    strip: tuple[str, ...] = ()
+    map: Mapping[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, column: Column, feed: Feed) -> Self:
@@ -27,8 +34,14 @@ class Spelling:
             layout.date_order,
             column.format,
             column.implied_decimals,
+            column.overpunch,
+            column.round,
+            column.strip,
+            column.map,
         )
 
     def for_typed(self) -> "Spelling":
         """For values that were typed before they were text, and so have one spelling."""
-        return Spelling(self.timezone, self.null_values, self.trim, decimal_mark=".")
+        return Spelling(
+            self.timezone, self.null_values, self.trim, decimal_mark=".", round=self.round
+        )

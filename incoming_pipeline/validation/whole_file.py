@@ -107,7 +107,7 @@ class _File:
         self._notes |= dict.fromkeys(batch.notes)
         self._notices |= dict.fromkeys(batch.notices)
         self._header = self._header or batch.header
-        self._sums.add(outcome.typed)
+        self._sums.add(batch, outcome.typed)
         self._last = outcome
         if outcome.rejects.height:
             self._rejected += outcome.rejects["line"].n_unique()

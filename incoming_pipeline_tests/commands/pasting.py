@@ -35,7 +35,7 @@ def inferred(folder, content, name="f.csv", **options):
 
 def rows_by_offer(text, path, name):
     """For each offer in this column's comment, the rows that load once it is pasted."""
-    offers = re.search(rf"- {{name: {name},.*  # (?:.*change; )?(.*)", text)[1]
+    offers = re.search(rf"- {{name: {name},.*  # (?:[a-z ,]+; )?(.*)", text)[1]
     if " to dmy or mdy" in offers:
         offers = "; or ".join(offers.replace("dmy or mdy", order) for order in ("dmy", "mdy"))
     return [_rows_with(offer, text, path, name) for offer in offers.split("; or ")]

@@ -1,5 +1,6 @@
 """Each piece of advice is pasted, and the rows that then load are compared."""
 
+import re
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -8,7 +9,13 @@ from typer.testing import CliRunner
 
 from incoming_pipeline.cli import app
 from incoming_pipeline.model.errors import ConfigError, FileFault
-from incoming_pipeline_tests.commands.pasting import feeds_by_flags, inferred, pasted, rows_by_offer
+from incoming_pipeline_tests.commands.pasting import (
+    feed_of,
+    feeds_by_flags,
+    inferred,
+    pasted,
+    rows_by_offer,
+)
 from incoming_pipeline_tests.readers.reading import in_chunks_of, save, workbook_of
 from incoming_pipeline_tests.reading.staging import rows_of, stage_file
 
@@ -35,6 +42,14 @@ def by_flags(text, path):
         (["1,250"], [1250, Decimal("1.25")]),
         (["1,250", "-"], [1250, Decimal("1.25")]),
         (["1.250"], [1250]),
+        (["36,3%", "5 %"], [Decimal("36.3")]),
+        (["$1,250", "n/a"], [1250, Decimal("1.25")]),
+        (["-$5", "12 USD"], [-5]),
+        (["0012J", "0050{", "00123"], [-121]),
+        (["Ja", "nein", "JA"], [True]),
+        (["N", "Y"], [False]),
+        (["0.30000000000000004", "19.989999999999998"], [Decimal("0.3")]),
+        (["0." + "3" * 50], [Decimal("0." + "3" * 35)]),
         (["1 250"], [1250, 1250]),
         (["2.5", r"\N", "NULL"], [Decimal("2.5")]),
     ],
@@ -61,6 +76,18 @@ def test_columns_with_opposite_date_orders_are_each_offered_their_own(tmp_path):
     assert rows == [(day, "01/31/2024", "04/03/2024")]
     assert rows_by_offer(text, path, "b") == [[(day, day, "04/03/2024")]]
     assert [rows[0][2] for rows in rows_by_offer(text, path, "c")] == [MARCH_4, APRIL_3]
+
+
+def test_one_currency_is_stripped(tmp_path):
+    text, _, rows = inferred(tmp_path, "a;b\n$1,200.50;A1\n($7.25);5 kg\n")
+    assert (rows, 'strip: ["$"]' in text) == ([(1200.5, "A1"), (-7.25, "5 kg")], True)
+
+
+def test_fill_down_is_offered_for_a_first_column_with_gaps(tmp_path):
+    text = inferred(tmp_path, "region,n\nNorth,1\n,2\n")[0]
+    text = re.sub(r"}  # .*, set (.*)", r", \1}", text)
+    path = tmp_path / "f.csv"
+    assert rows_of(stage_file(path, feed_of(text, path))) == [("North", 1), ("North", 2)]
 
 
 def test_one_flag_settles_many_columns(tmp_path):

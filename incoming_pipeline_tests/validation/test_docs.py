@@ -10,7 +10,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "values.md").read_text(encoding="ut
 SPELLINGS = [
     [cell.strip().strip("`") for cell in line.split("|")[1:-1]]
     for line in PAGE.partition("## Spellings")[2].partition("\n## ")[0].splitlines()
-    if line.startswith("| `")
+    if line.startswith("| `") and line.count("|") == 6
 ]
 
 
@@ -22,7 +22,7 @@ def test_the_page_has_spellings_for_every_type():
 def test_each_spelling_gives_what_the_page_says(tmp_path, type, setting, written, value, reason):
     given = yaml.safe_load(setting) or {}
     column, feed = {"name": "v", "type": type}, {}
-    if given.keys() & {"format", "implied_decimals"}:
+    if given.keys() & {"format", "implied_decimals", "strip", "map", "overpunch", "round"}:
         column |= given
     else:
         feed = given if "timezone" in given else {"format": given}

@@ -49,6 +49,15 @@ class Choice:
     offers: tuple[Offer, ...] = ()
     doubt: Doubt | None = None
 
+    def offered_with(
+        self, column: Settings | None = None, format: Settings | None = None
+    ) -> "Choice":
+        """Text, offering this type and these offers for once the settings are made."""
+        own = [] if self.type == "text" else [Offer(self.type, self.settings)]
+        others = [offer.needing(self.settings) for offer in self.offers]
+        offers = tuple(offer.needing(column, format) for offer in [*own, *others])
+        return Choice(offers=offers, doubt=self.doubt)
+
     @property
     def comment(self) -> str:
         offers = "; or ".join(map(str, self.offers)).replace("or or ", "or ")

@@ -6,12 +6,29 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from incoming_pipeline.commands.infer.advice import Choice, Doubt, Offer
-from incoming_pipeline.commands.infer.evidence import Digits, Evidence
+from incoming_pipeline.commands.infer.evidence import EXAMPLES, Digits, Evidence
 from incoming_pipeline.config import Format
 from incoming_pipeline.model.types import MAX_PRECISION
 
 _ROOMY_PRECISION = 18
 _ROOM_TO_GROW = 2
+_YES_AND_NO = [
+    pair.split("/")
+    for pair in [
+        "y/n",
+        "t/f",
+        "j/n",
+        "ja/nein",
+        "ja/nee",
+        "ja/nej",
+        "oui/non",
+        "sí/no",
+        "si/no",
+        "sim/não",
+        "wahr/falsch",
+        "vrai/faux",
+    ]
+]
 
 
 @dataclass(frozen=True)
@@ -58,15 +75,17 @@ class Chooser:
         if not column.null_words or (choice.type == "text" and not choice.offers):
             return choice
         nulls = {"null_values": [*self._given.null_values, *sorted(column.null_words)]}
-        own = [] if choice.type == "text" else [Offer(choice.type, choice.settings)]
-        offers = tuple(offer.needing(nulls) for offer in [*own, *choice.offers])
-        return Choice(offers=offers, doubt=choice.doubt)
+        return choice.offered_with(nulls)
 
     def _of_values(self, column: Evidence) -> Choice:
         if "boolean" in column.shapes:
             return Choice("boolean")
         if column.numbers:
-            return self._of_numbers(column)
+            return _with_symbols(self._of_numbers(column), sorted(column.symbols))
+        if "zoned" in column.shapes and column.has_zoned_sign:
+            return Choice(offers=(Offer("integer", {"overpunch": True}),))
+        if offer := _as_boolean(column.examples):
+            return Choice(offers=(offer,))
         return self._of_times(column)
 
     def _of_numbers(self, column: Evidence) -> Choice:
@@ -80,13 +99,15 @@ class Chooser:
             return Choice(remark=f'numbers, but not with the feed\'s decimal mark, "{mark}"')
         type = _number_type(column.numbers[mark])
         if type == "text":
-            return Choice(remark="too many digits for a number")
+            return Choice(
+                remark="too many digits for a number", offers=_rounded(column.numbers[mark])
+            )
         if column.has_marks and {".", ","} <= column.numbers.keys():
             if mark is None:
                 return _either_mark(column, Choice(type))
             if self._mark.is_disputed:
                 return Choice(remark="numbers, but the file uses both decimal marks")
-        return Choice(type, offers=dates)
+        return Choice(type, offers=dates or _rounded(column.numbers[mark]))
 
     def _as_dates(self, column: Evidence) -> tuple[Offer, ...]:
         """For digits such as 20240131."""
@@ -120,6 +141,34 @@ class Chooser:
             return Choice(offers[order].type, offers[order].column, "years are 1969 to 2068")
         doubt = Doubt("date_order", (*offers,)) if offers and order is None else None
         return Choice(offers=(*offers.values(),), doubt=doubt)
+
+
+def _with_symbols(choice: Choice, symbols: list[str]) -> Choice:
+    """One currency says nothing that the number needs. Several might, and so does per cent."""
+    if not symbols:
+        return choice
+    strip = {"strip": symbols}
+    if choice.type == "text" or len(symbols) > 1 or symbols == ["%"]:
+        remark = "the values differ in their unit" if len(symbols) > 1 else choice.remark
+        return replace(choice.offered_with(strip), remark=remark)
+    return replace(choice, settings={**choice.settings, **strip})
+
+
+def _as_boolean(words: list[str]) -> Offer | None:
+    for yes, no in _YES_AND_NO:
+        if {word.lower() for word in words} == {yes, no} and len(words) < EXAMPLES:
+            spellings = {word: str(word.lower() == yes).lower() for word in words}
+            return Offer("boolean", {} if yes in ("y", "t") else {"map": spellings})
+    return None
+
+
+def _rounded(digits: Digits) -> tuple[Offer, ...]:
+    """For the noise of floats, and for more decimals than any type keeps."""
+    scale = min(digits.meant_scale, MAX_PRECISION - digits.whole - _ROOM_TO_GROW)
+    is_needless = digits.meant_scale == digits.scale and _number_type(digits) != "text"
+    if is_needless or digits.has_exponent or not 0 <= scale < digits.scale:
+        return ()
+    return (Offer(_number_type(replace(digits, scale=max(scale, 1))), {"round": "half_even"}),)
 
 
 def _either_mark(column: Evidence, choice: Choice) -> Choice:

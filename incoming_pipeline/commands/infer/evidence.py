@@ -9,7 +9,8 @@ import polars as pl
 from incoming_pipeline.commands.infer.time_formats import formats_like
 from incoming_pipeline.model.types import ColumnType, Kind
 from incoming_pipeline.validation.cast import cast
-from incoming_pipeline.validation.numerals import plain
+from incoming_pipeline.validation.numerals import AFFIXED, plain
+from incoming_pipeline.validation.respelling import stripped
 from incoming_pipeline.validation.spelling import Spelling
 
 TIME_KINDS: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
@@ -18,13 +19,17 @@ TIME_KINDS: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
 NULL_WORDS = ["na", "n/a", "#n/a", "null", "none", "nan", r"\n", "-", "?"]
 _SHAPES = {
     "boolean": "(?i)^(?:true|false|yes|no)$",
+    "zoned": "^[0-9]{2,}[{}A-R0-9]$",
     "digits": "^[0-9]+$",
     "offset": r"(?i)(?:Z|UTC|GMT|:[0-9.,]+ ?[-+][0-9:]+)$",
     "long enough for a date": "[0-9]{4}[^0-9]|[0-9]{8}|[^0-9][0-9]{4}",
 }
 # 007, +4420 and 12E3 are numbers too, but not the same ones when they are written out again.
 _CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]+$"
-_EXAMPLES = 3
+_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|kr|zł|Kč"
+_SYMBOL = rf"^(?:[A-Z]{{0,2}}\p{{Sc}}|{_CURRENCIES}|%)$"
+_FLOAT_NOISE = r"(?:0{9}|9{9})[0-9]{1,3}$"
+EXAMPLES = 5
 _TEXT = pl.col("text")
 
 
@@ -37,11 +42,16 @@ class Digits:
     has_exponent: bool = False
     fits_integer: bool = True
     fits_float: bool = True
+    meant_scale: int = 0
+    """The scale without the noise of floats, in which 0.30000000000000004 has one decimal."""
 
     def widen(self, numbers: pl.Series) -> None:
         whole, fraction = numbers.str.strip_prefix("-").str.splitn(".", 2).struct.unnest()
         self.whole = max(self.whole, _longest(whole))
         self.scale = max(self.scale, _longest(fraction))
+        meant = fraction.str.replace(_FLOAT_NOISE, "").str.strip_chars_end("09")
+        meant = meant.zip_with(fraction.str.contains(_FLOAT_NOISE).fill_null(False), fraction)
+        self.meant_scale = max(self.meant_scale, _longest(meant))
         exponent = numbers.str.contains("[eE]")
         self.has_exponent |= exponent.any()
         self.fits_integer &= not numbers.cast(pl.Int64, strict=False).has_nulls()
@@ -57,6 +67,11 @@ class Evidence:
         """Whether a number has a point or a comma."""
         self.examples: list[str] = []
         """The first few distinct values."""
+        self.symbols: set[str] = set()
+        """Currencies and per cent signs. `numbers` is of the values without them."""
+        self.has_zoned_sign = False
+        """Whether a value is a zoned decimal, and could hardly be anything else."""
+        self.starts_blank: bool | None = None
         self.null_words: set[str] = set()
         self.shapes = set(_SHAPES)
         """Those that every value has."""
@@ -71,6 +86,8 @@ class Evidence:
     def see(self, texts: pl.Series, typed: pl.Series | None) -> None:
         values = pl.DataFrame({"text": texts.str.strip_chars()})
         values = values.with_columns(typed=False if typed is None else typed)
+        if self.starts_blank is None and len(values):
+            self.starts_blank = not values["text"][0]
         values = values.filter(~_TEXT.is_in(self._nulls))
         self.has_blanks |= len(values) < len(texts)
         values = values.unique(maintain_order=True)
@@ -82,13 +99,16 @@ class Evidence:
         self.has_values = True
         text = values["text"]
         self.shapes = {name for name in self.shapes if text.str.contains(_SHAPES[name]).all()}
-        self.examples = [*dict.fromkeys([*self.examples, *text.head(_EXAMPLES)])][:_EXAMPLES]
+        self.examples = [*dict.fromkeys([*self.examples, *text.head(EXAMPLES)])][:EXAMPLES]
+        if "zoned" in self.shapes:
+            self.has_zoned_sign |= text.str.contains("[{}]$|^00.*[A-R]$").any()
         self._see_numbers(values)
         self._see_times(text)
         self._see_formats(values)
 
     def _see_numbers(self, values: pl.DataFrame) -> None:
         if self.numbers:
+            values = values.with_columns(text=self._without_symbols(values["text"]))
             self.is_code |= values["text"].str.contains(_CODE).any()
             self.has_marks |= values.filter(~pl.col("typed"))["text"].str.contains("[.,]").any()
         for mark in list(self.numbers):
@@ -98,6 +118,17 @@ class Evidence:
                 del self.numbers[mark]
             else:
                 self.numbers[mark].widen(numbers)
+
+    def _without_symbols(self, text: pl.Series) -> pl.Series:
+        # One that is no number without its symbols settles it, and mostly the first is such.
+        for some in (text.head(1), text):
+            others = some.filter(some.str.contains(r"[^-+0-9.,]"))
+            found = pl.concat(others.str.extract_groups(AFFIXED).struct.unnest()).drop_nulls()
+            symbols = found.filter(found.str.contains(_SYMBOL)).unique()
+            self.symbols.update(symbols)
+            if len(others) and symbols.is_empty() and others.str.contains(r"\pL{2}").any():
+                return text
+        return stripped(text, [*self.symbols], is_number=True) if self.symbols else text
 
     def _see_times(self, text: pl.Series) -> None:
         passed: list[tuple[Kind, str | None]] = []

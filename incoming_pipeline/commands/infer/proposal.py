@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from incoming_pipeline.commands.infer.advice import Choice, Offer
 from incoming_pipeline.commands.infer.choice import Chooser
 from incoming_pipeline.commands.infer.flags import flag, format_of, in_flags
 from incoming_pipeline.commands.infer.naming import feed_name, pattern_for
@@ -46,6 +45,7 @@ class Proposal:
         self.choices = {name: chooser.choose(each) for name, each in study.evidence.items()}
         if tidied:
             self._offer_the_types_of(tidied)
+        self._offer_fill_down()
         if study.layout.skips_titles:
             self._guard_against_titles()
 
@@ -104,9 +104,16 @@ class Proposal:
         for name, better in tidied.choices.items():
             choice = self.choices[name]
             if choice.type == "text" and better != choice:
-                own = [] if better.type == "text" else [Offer(better.type, better.settings)]
-                offers = tuple(each.needing(format=format) for each in [*own, *better.offers])
-                self.choices[name] = Choice(offers=offers) if offers else choice
+                offered = replace(better.offered_with(format=format), doubt=choice.doubt)
+                self.choices[name] = offered if offered.offers else choice
+
+    def _offer_fill_down(self) -> None:
+        """In a report, the first column often names each group of rows only once."""
+        name, seen = next(iter(self.study.evidence.items()))
+        choice, is_gappy = self.choices[name], seen.has_blanks and not seen.starts_blank
+        if is_gappy and len(self.choices) > 1 and not (choice.comment or self.study.strays):
+            remark = "if a blank means the value above it, set fill_down: true"
+            self.choices[name] = replace(choice, remark=remark)
 
     def _guard_against_titles(self) -> None:
         """With no header to look for, a title that is new would otherwise pass for a record."""

@@ -1,0 +1,63 @@
+"""Blanks that take the value above them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from incoming_pipeline.config import Column
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.sections import Section
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.flaws import TEXT, Flaw, values_of
+from incoming_pipeline.validation.spelling import SPACES
+
+_UNKNOWN = (
+    "is blank, and fill_down cannot tell what it stands for, as a record above it could not be read"
+)
+
+
+class FillDown:
+    """Takes a file's batches in order. Each sheet or member starts afresh."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._names = [column.name for column in columns if column.fill_down]
+        self._section = Section()
+        self._above: dict[str, pl.DataFrame] = {}
+        """For each column, the last value so far; with null text if that is an unread record's."""
+        self._unknown: dict[str, pl.Series] = {}
+
+    def apply(self, batch: TextBatch) -> TextBatch:
+        if batch.section != self._section:
+            self._section, self._above = batch.section, {}
+        for name in self._names:
+            filled = self._filled(batch, name)
+            self._unknown[name] = filled.filter(pl.col("above").is_not_null() & TEXT.is_null())[
+                LINE
+            ]
+            typed = batch.typed
+            if typed is not None and name in typed:
+                typed = typed.with_columns(filled["typed"].fill_null(False).alias(name))
+            values = batch.values.with_columns(filled["text"].alias(name))
+            batch = replace(batch, values=values, typed=typed)
+        return batch
+
+    def flaws(self, name: str, lines: pl.Series) -> list[Flaw]:
+        """Of these lines of the last batch, those whose blank could not be filled."""
+        unknown = self._unknown.get(name)
+        if unknown is None or unknown.is_empty():
+            return []
+        return [Flaw(lines.is_in(unknown.implode()).arg_true(), "nothing to fill from", _UNKNOWN)]
+
+    def _filled(self, batch: TextBatch, name: str) -> pl.DataFrame:
+        """For each record, its `text` and `typed`, and the line `above` that they come from."""
+        cells = batch.typed
+        typed = values_of(cells, name) if cells is not None and name in cells else pl.lit(False)
+        written = batch.values.select(above=pl.col(LINE), text=values_of(batch.values, name))
+        written = written.with_columns(typed=typed).filter(TEXT.str.strip_chars(SPACES) != "")
+        # A record that the reader rejected may have had a new value, which nobody can know.
+        unread = batch.rejects.select(above="line")
+        earlier = self._above.get(name, written.clear())
+        sources = pl.concat([earlier, written, unread], how="diagonal").sort("above")
+        self._above[name] = sources.tail(1)
+        return batch.values.select(LINE).join_asof(sources, left_on=LINE, right_on="above")
