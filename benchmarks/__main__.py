@@ -13,6 +13,7 @@ CASES = {
     case.__name__: case
     for case in (
         *(large.duckdb, large.postgres, large.tenfold, large.workbook),
+        large.column_settings,
         *(many.backlog, many.history, many.idle, many.daemon),
         *(large.upsert, large.mariadb, many.group),
     )

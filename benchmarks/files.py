@@ -30,6 +30,13 @@ TOTALS_SQL = (
 _CITIES = pl.Series(["Lisbon", "Oslo", "Nairobi", "Santiago", "Osaka", "Toronto", "Melbourne"])
 _REMARKS = pl.Series(["gift wrap", "leave at door", "call first", "second floor", "fragile"])
 _AT_ONCE = 1_000_000
+_CITY_CODES = {city[:3].upper(): city for city in _CITIES}
+_RESPELLINGS: dict[str, dict[str, Any]] = {
+    "customer_id": {"strip": ["#"]},
+    "city": {"map": _CITY_CODES},
+    "amount": {"round": "half_even"},
+}
+RESPELLED = [column | _RESPELLINGS.get(column["name"], {}) for column in COLUMNS]
 
 Totals = tuple[Decimal, ...]
 
@@ -103,11 +110,23 @@ def _damaged(rows: pl.DataFrame, header: bool) -> str:
     return _clean(rows.with_columns(spoiled), header)
 
 
+def _respelled(rows: pl.DataFrame, header: bool) -> str:
+    """As `RESPELLED` reads it: a symbol, codes for the cities, and two decimals too many."""
+    noise = (pl.col("order_id") % 50).cast(pl.String).str.zfill(2)
+    respelled = rows.with_columns(
+        customer_id=pl.format("#{}", "customer_id"),
+        city=pl.col("city").replace_strict({city: code for code, city in _CITY_CODES.items()}),
+        amount=pl.col("amount").cast(pl.String) + noise,
+    )
+    return _clean(respelled, header)
+
+
 SPELLINGS: dict[str, Callable[[pl.DataFrame, bool], str]] = {
     "clean": _clean,
     "fixed": _fixed,
     "european": _european,
     "damaged": _damaged,
+    "respelled": _respelled,
 }
 
 

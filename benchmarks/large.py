@@ -69,6 +69,16 @@ def mariadb(bench: Bench) -> None:
     no_slower("MariaDB: time against `LOAD DATA`", found["ours"], found["load_data"])
 
 
+def column_settings(bench: Bench) -> None:
+    found = bench.race(
+        clean=c.incoming(c.duckdb_file, bench.sample()),
+        respelled=c.incoming(c.duckdb_file, bench.sample("respelled"), columns=files.RESPELLED),
+    )
+    no_slower(
+        "DuckDB: `strip`, `map` and `round` against CSV", found["respelled"], found["clean"], 1.3
+    )
+
+
 def tenfold(bench: Bench) -> None:
     found = bench.race(
         once=c.incoming(c.duckdb_file, bench.sample()),
