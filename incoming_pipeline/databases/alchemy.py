@@ -204,6 +204,16 @@ class Alchemy(Backend):
                 if table.lower() == name.lower()
             ]
 
+    def has_primary_key(self, table: Relation) -> bool:
+        with self.statement():
+            key = sa.inspect(self.connection).get_pk_constraint(table.name, table.schema)
+        return bool(key["constrained_columns"])
+
+    def indexes(self, table: Relation) -> dict[str, tuple[str | None, ...]]:
+        with self.statement():
+            found = sa.inspect(self.connection).get_indexes(table.name, table.schema)
+        return {str(index["name"]): tuple(index["column_names"]) for index in found}
+
     def _read(self, reflected: Any) -> TableColumn:
         identity = reflected.get("identity")
         generated = bool(reflected.get("computed") or (identity and identity.get("always", True)))

@@ -53,7 +53,8 @@ class Backend(Session):
     key_characters: ClassVar[int] = 450
     temporary_schema: ClassVar[str] = ""
     values_per_statement: ClassVar[int] = 30_000
-    add_column: ClassVar[str] = "ADD COLUMN"
+    add_column_words: ClassVar[str] = "ADD COLUMN"
+    uses_indexes: ClassVar[bool] = True
 
     # Names
 
@@ -97,6 +98,9 @@ class Backend(Session):
             raise ConfigError(f"table {name} could be {found}. Write `table` as one of those")
         return next(iter(exact or alike), None)
 
+    def find_in(self, schema: str, name: str) -> Relation | None:
+        return self.find(f"{schema}.{name}")
+
     def find_for_writing(self, name: str) -> Relation | None:
         """Like `find`, and nobody can alter the table until the transaction ends."""
         if found := self.find(name):
@@ -109,6 +113,13 @@ class Backend(Session):
 
     @abstractmethod
     def schemas(self) -> list[str]: ...
+
+    @abstractmethod
+    def has_primary_key(self, table: Relation) -> bool: ...
+
+    def indexes(self, table: Relation) -> dict[str, tuple[str | None, ...]]:
+        """The columns of each index, by its name."""
+        return {}
 
     @abstractmethod
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
@@ -129,9 +140,25 @@ class Backend(Session):
         self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
     ) -> None:
         self.query(f"CREATE TABLE {self.qualified(table)} ({self.definitions(table, key)})")
-        for number, names in enumerate(indexes, 1):
-            index = self.quote(f"{table.name}_{number}")
-            self.query(f"CREATE INDEX {index} ON {self.indexable(table)} ({self.quote_all(names)})")
+        for names in indexes:
+            self.create_index(table, names)
+
+    def add_column(self, table: Relation, column: TableColumn) -> None:
+        self.query(self.add_column_sql(table, column))
+
+    def add_column_sql(self, table: Relation, column: TableColumn) -> str:
+        definition = self.definitions(replace(table, columns=(column,)), ())
+        return f"ALTER TABLE {self.qualified(table)} {self.add_column_words} {definition}"
+
+    def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
+        self.query(f"ALTER TABLE {self.qualified(table)} ADD PRIMARY KEY ({self.quote_all(key)})")
+
+    def create_index(self, table: Relation, names: Sequence[str]) -> None:
+        index = self.quote("_".join([table.name, *names]))
+        self.query(f"CREATE INDEX {index} ON {self.indexable(table)} ({self.quote_all(names)})")
+
+    def drop_index(self, table: Relation, name: str) -> None:
+        self.query(f"DROP INDEX {self.qualified(Relation(table.schema, name))}")
 
     def indexable(self, table: Relation) -> str:
         return self.qualified(table)

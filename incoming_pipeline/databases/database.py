@@ -58,7 +58,9 @@ class Database:
         schema = self.create_schema(table)
         with backend.changing_schema(name):
             if not backend.find(table):
-                backend.create_table(Relation(schema, name, planned), key)
+                backend.create_table(
+                    Relation(schema, name, planned), key if backend.uses_indexes else ()
+                )
         return Table(table, self._existing(table, backend.find(table)).columns)
 
     def create_schema(self, table: str) -> str:
@@ -146,11 +148,22 @@ class Database:
         rows = backend.query(f"SELECT {owner}, {count} FROM {target} GROUP BY {owner}")
         return {None if id is None else int(id): records for id, records in rows}
 
+    def highest_file_id(self, table: Table) -> int | None:
+        """The highest `_file_id` that a row carries, if the table exists and any does."""
+        backend = self._backend
+        if not (column := table.column(FILE_ID)) or not (found := backend.find(table.name)):
+            return None
+        name = backend.quote(column.name)
+        # As text, 9 would come after 10.
+        wanted = f"DISTINCT {name}" if column.type.kind == "text" else f"MAX({name})"
+        rows = backend.query(f"SELECT {wanted} FROM {backend.qualified(found)}")
+        return max((int(id) for (id,) in rows if id is not None), default=None)
+
     def add_file_id_sql(self, table: Table) -> str:
         backend = self._backend
         target = backend.qualified(self._existing(table.name, backend.find(table.name)))
         native = backend.new_column(FILE_ID, INTEGER).native
-        return f"ALTER TABLE {target} {backend.add_column} {FILE_ID} {native}"
+        return f"ALTER TABLE {target} {backend.add_column_words} {FILE_ID} {native}"
 
     def _new_columns(
         self, columns: Sequence[Column], key: Sequence[str]

@@ -57,6 +57,8 @@ class DuckDB(Backend):
     driver_errors = (duckdb.Error,)
     default_schema = "main"
     rolls_back_ddl = True
+    # They must fit in memory, and scans are quick.
+    uses_indexes = False
     connection: duckdb.DuckDBPyConnection
 
     def _connect(self, file: Path | None) -> None:
@@ -209,17 +211,14 @@ class DuckDB(Backend):
         sql = f"SELECT schema_name FROM duckdb_schemas() WHERE database_name = {PARAM}"
         return [name for (name,) in self.query(sql, [self._catalog])]
 
+    def has_primary_key(self, table: Relation) -> bool:
+        return any(key == "PRI" for _, _, _, key, *_ in self._shape(table))
+
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         return _typed(name, NATIVE.get(type.kind, str(type).upper()))
 
     def create_schema(self, schema: str) -> None:
         self.query(f"CREATE SCHEMA {self.quote(self._catalog)}.{self.quote(schema)}")
-
-    def create_table(
-        self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
-    ) -> None:
-        """With no indexes: they must fit in memory, scans are quick, and there are no rivals."""
-        super().create_table(table)
 
     # Rows
 

@@ -1,12 +1,13 @@
 """The record of every delivery and its rejects."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import UTC, date, datetime
 from itertools import chain, count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.ledger_tables import FILES, REJECTS, STATE
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM
 from incoming_pipeline.model.errors import AlreadyRecorded, DatabaseFault
@@ -15,11 +16,8 @@ from incoming_pipeline.model.ledger import Entry, Status
 if TYPE_CHECKING:
     import polars as pl
 
-FILES = "_incoming_files"
-REJECTS = "_incoming_rejects"
-STATE = "_incoming_ledger"
-
 FIELDS = tuple(field.name for field in fields(Entry))
+DEFAULTS = {field.name: field.default for field in fields(Entry)}
 REJECTS_PER_QUERY = 5000
 NUL_SYMBOL = "\u2400"
 """Stands for NUL, which PostgreSQL cannot store and a reject may well hold."""
@@ -28,11 +26,13 @@ NUL_SYMBOL = "\u2400"
 class Ledger:
     """Each call joins the open transaction, or else commits by itself."""
 
-    def __init__(self, backend: Backend, schema: str, *, exists: bool = True) -> None:
+    def __init__(self, backend: Backend, schema: str, stored: Collection[str]) -> None:
+        """`stored` are its fields: fewer in an older format, and none if there is no ledger."""
         self._backend = backend
-        self._exists = exists
+        self._stored = [name for name in FIELDS if name in stored]
+        self.schema = schema
         self._files, self._rejects, self._state = (
-            backend.qualified(Relation(schema, name)) for name in (FILES, REJECTS, STATE)
+            backend.qualified(Relation(schema, table.name)) for table in (FILES, REJECTS, STATE)
         )
 
     def allocate(self, count: int) -> int:
@@ -41,6 +41,18 @@ class Ledger:
             backend.change(f"UPDATE {self._state} SET last_id = last_id + {count:d}")
             [(last,)] = backend.query(f"SELECT last_id FROM {self._state}")
         return int(last) - count + 1
+
+    def raise_last_id(self, at_least: int) -> None:
+        """Make sure that no id up to this one is given out again."""
+        with self._backend.apart() as backend:
+            backend.change(
+                f"UPDATE {self._state} SET last_id = {at_least:d} WHERE last_id < {at_least:d}"
+            )
+
+    def rename_feed(self, old: str, new: str) -> int:
+        """Give a feed's entries to another name, and count them."""
+        sql = f"UPDATE {self._files} SET feed = {PARAM} WHERE feed = {PARAM}"
+        return self._backend.change(sql, [new, old])
 
     def get(self, id: int) -> Entry | None:
         return next(iter(self.find(id=id)), None)
@@ -54,7 +66,7 @@ class Ledger:
         **equal: object,
     ) -> list[Entry]:
         """Entries whose fields equal these values, or one of a tuple's. Nulls come last."""
-        if not self._exists or limit == 0:
+        if not self._stored or limit == 0:
             return []
         where, params = self._where(equal)
         first, direction = self._field(order_by), "DESC" if newest_first else "ASC"
@@ -65,13 +77,13 @@ class Ledger:
             f"AND {first} IS NOT NULL ORDER BY {first} {direction}, id {direction}",
             f"AND {first} IS NULL {by_id}",
         ]
-        select = f"SELECT {self._backend.quote_all(FIELDS)} FROM {self._files} WHERE {where}"
+        select = f"SELECT {self._backend.quote_all(self._stored)} FROM {self._files} WHERE {where}"
         rows: list[Row] = []
-        for ordered in [by_id] if order_by == "id" else with_nulls_last:
+        for ordered in with_nulls_last if order_by in self._stored[1:] else [by_id]:
             if len(rows) != limit:
                 most = "" if limit is None else self._backend.limit(limit - len(rows))
                 rows += self._backend.query(f"{select} {ordered} {most}", params)
-        return [_entry(row) for row in rows]
+        return [_entry(dict(zip(self._stored, row, strict=True))) for row in rows]
 
     def begin(self, entry: Entry) -> None:
         self.begin_all([entry])
@@ -108,14 +120,19 @@ class Ledger:
         return self._backend.change(sql, [*map(_storable, fields.values()), *params]) > 0
 
     def put_rejects(self, file_id: int, rejects: Iterable["pl.DataFrame"]) -> None:
-        """Replace a delivery's rejects with these frames of REJECT_SCHEMA."""
+        """Replace a delivery's rejects with these frames of REJECT_SCHEMA.
+
+        They may have the table's other columns too, such as `sheet`.
+        """
         with self._backend.transaction():
             self._delete_rejects([file_id])
             frames = _numbered(file_id, rejects)
             if (first := next(frames, None)) is None:
                 return
-            if not (table := self._backend.find(REJECTS)):
-                raise DatabaseFault(f"database {self._backend.url.name} has no table {REJECTS}")
+            if not (table := self._backend.find_in(self.schema, REJECTS.name)):
+                raise DatabaseFault(
+                    f"database {self._backend.url.name} has no table {REJECTS.name}"
+                )
             columns = {column.name: column for column in table.columns}
             table = replace(table, columns=tuple(columns[name] for name in first.columns))
             self._backend.copy(table, chain([first], frames))
@@ -125,7 +142,7 @@ class Ledger:
     ) -> Iterator[tuple[int, str | None, str | None, str, str | None]]:
         """Each reject's line, column name, value, reason and record."""
         names = self._backend.quote_all(["line", "column_name", "value", "reason", "record"])
-        for start in count(0, REJECTS_PER_QUERY) if self._exists else ():
+        for start in count(0, REJECTS_PER_QUERY) if self._stored else ():
             rows = self._backend.query(
                 f"SELECT {names} FROM {self._rejects} WHERE file_id = {file_id:d} AND "
                 f"ordinal > {start} AND ordinal <= {start + REJECTS_PER_QUERY} ORDER BY ordinal"
@@ -171,6 +188,11 @@ class Ledger:
         params: list[object] = []
         for name, wanted in equal.items():
             choices = wanted if isinstance(wanted, tuple) else (wanted,)
+            if name in FIELDS and name not in self._stored:
+                conditions.append("1 = 1" if DEFAULTS[name] in choices else "1 = 0")
+                continue
+            if any(choice is False for choice in choices):
+                choices = (*choices, None)  # As rows from before the field have it.
             values = [_storable(choice) for choice in choices if choice is not None]
             tests = [f"{self._field(name)} IS NULL"] if None in choices else []
             if values:
@@ -194,17 +216,19 @@ def _row(entry: Entry) -> dict[str, object]:
     return {name: _storable(getattr(entry, name)) for name in FIELDS}
 
 
-def _entry(row: Row) -> Entry:
-    """Some databases give dates as text, and instants without their zone."""
-    values = dict(zip(FIELDS, row, strict=True))
-    if isinstance(day := values["file_date"], str):
-        values["file_date"] = date.fromisoformat(day)
-    for name in ("file_time", "modified_at", "loaded_at"):
-        if isinstance(values[name], str):
-            values[name] = datetime.fromisoformat(values[name])
-    for name in ("modified_at", "loaded_at"):
-        if instant := values[name]:
-            values[name] = instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
+def _entry(values: dict[str, Any]) -> Entry:
+    """Some databases give dates as text, instants without their zone, and booleans as numbers."""
+    for name, value in values.items():
+        match FILES.types[name]:
+            case "boolean":
+                values[name] = bool(value)
+            case "date" if isinstance(value, str):
+                values[name] = date.fromisoformat(value)
+            case "timestamp" if isinstance(value, str):
+                values[name] = datetime.fromisoformat(value)
+            case "timestamptz" if value:
+                instant = datetime.fromisoformat(value) if isinstance(value, str) else value
+                values[name] = instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
     return Entry(**values)
 
 
@@ -214,12 +238,9 @@ def _numbered(file_id: int, rejects: Iterable["pl.DataFrame"]) -> Iterator["pl.D
     first = 1
     for frame in rejects:
         if frame.height:
-            yield frame.select(
-                pl.lit(file_id, pl.Int64).alias("file_id"),
-                pl.int_range(first, first + frame.height, dtype=pl.Int64).alias("ordinal"),
-                pl.col("line"),
-                pl.col("column_name", "value", "reason", "record", "cause").str.replace_all(
-                    "\0", NUL_SYMBOL, literal=True
-                ),
+            yield frame.with_columns(
+                pl.col(pl.String).str.replace_all("\0", NUL_SYMBOL, literal=True),
+                file_id=pl.lit(file_id, pl.Int64),
+                ordinal=pl.int_range(first, first + frame.height, dtype=pl.Int64),
             )
             first += frame.height

@@ -1,127 +1,88 @@
-"""The ledger's tables, and the steps from each version of their format to the next."""
+"""Finding the ledger, and creating it or bringing it to today's format."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from incoming_pipeline.databases.backend import Backend, Relation
-from incoming_pipeline.databases.ledger import FILES, REJECTS, STATE, Ledger
-from incoming_pipeline.model.errors import ConfigError
-from incoming_pipeline.model.types import ColumnType
-
-_FILE_COLUMNS = {
-    "id": "integer",
-    "feed": "text",
-    "file_name": "text",
-    "status": "text",
-    "set_id": "integer",
-    "partition_key": "text",
-    "sha256": "text",
-    "bytes": "integer",
-    "rows_read": "integer",
-    "rows_loaded": "integer",
-    "rows_rejected": "integer",
-    "rows_skipped": "integer",
-    "file_date": "date",
-    "file_time": "timestamp",
-    "file_number": "integer",
-    "modified_at": "timestamptz",
-    "loaded_at": "timestamptz",
-    "archive_name": "text",
-    "run_id": "text",
-    "note": "text",
-    "rule_status": "text",
-    "rule_note": "text",
-}
-_FILE_INDEXES = (
-    ("set_id",),
-    ("feed", "id"),
-    ("feed", "status", "id"),
-    ("feed", "rule_status", "status", "id"),
-    ("feed", "partition_key", "id"),
-    ("feed", "file_name", "status", "id"),
-    ("feed", "sha256", "status", "id"),
-    ("feed", "status", "file_date", "id"),
-    ("feed", "status", "file_time", "id"),
-    ("feed", "status", "file_number", "id"),
-    ("feed", "status", "loaded_at", "id"),
+from incoming_pipeline.databases.ledger import Ledger
+from incoming_pipeline.databases.ledger_tables import (
+    FILES,
+    FORMAT,
+    REJECTS,
+    STATE,
+    WIDTHS,
+    LedgerTable,
 )
-_WIDTHS = {
-    "feed": 200,
-    "file_name": 500,
-    "partition_key": 500,
-    "sha256": 64,
-    "status": 20,
-    "rule_status": 20,
-}
-_REJECT_COLUMNS = {
-    "file_id": "integer",
-    "ordinal": "integer",
-    "line": "integer",
-    "column_name": "text",
-    "value": "text",
-    "reason": "text",
-    "record": "text",
-    "cause": "text",
-}
-
-
-def _create_tables(backend: Backend, schema: str) -> None:
-    def create(
-        name: str, types: dict[str, str], key: Sequence[str], indexes: Sequence[Sequence[str]] = ()
-    ) -> None:
-        columns = tuple(
-            replace(
-                backend.new_column(column, ColumnType.parse(type), _WIDTHS.get(column)),
-                nullable=column not in key,
-            )
-            for column, type in types.items()
-        )
-        if not backend.tables_like(schema, name):
-            backend.create_table(Relation(schema, name, columns), key, indexes)
-
-    create(FILES, _FILE_COLUMNS, ["id"], _FILE_INDEXES)
-    create(REJECTS, _REJECT_COLUMNS, ["file_id", "ordinal"])
-    create(STATE, {"format_version": "integer", "last_id": "integer"}, [])
-    files, state = (backend.qualified(Relation(schema, name)) for name in (FILES, STATE))
-    backend.change(f"INSERT INTO {state} SELECT 0, COALESCE(MAX(id), 0) FROM {files}")
-
-
-MIGRATIONS: tuple[Callable[[Backend, str], None], ...] = (_create_tables,)
-"""Step n makes format n of format n - 1. DDL commits on MySQL, so each must bear repeating."""
+from incoming_pipeline.model.errors import ConfigError, DatabaseFault
+from incoming_pipeline.model.types import ColumnType
 
 
 def open_ledger(backend: Backend) -> Ledger:
     schema, version = _installed(backend)
-    if version == len(MIGRATIONS):
-        return Ledger(backend, schema)
+    if version == FORMAT:
+        return Ledger(backend, schema, FILES.types)
     if not backend.read_only:
-        return Ledger(backend, _migrate(backend))
-    if version:
-        raise ConfigError(
-            f"database {backend.url.name} has a ledger of the older format {version}. "
-            "It is migrated when a file next loads"
-        )
-    return Ledger(backend, schema, exists=False)
-
-
-def _migrate(backend: Backend) -> str:
-    with backend.changing_schema(STATE):
-        schema, version = _installed(backend)
-        state = backend.qualified(Relation(schema, STATE))
-        for number, step in enumerate(MIGRATIONS[version:], version + 1):
-            step(backend, schema)
-            backend.change(f"UPDATE {state} SET format_version = {number}")
-    return schema
+        return Ledger(backend, _migrate(backend), FILES.types)
+    stored = backend.tables_like(schema, FILES.name) if version else []
+    return Ledger(backend, schema, stored[0].names if stored else ())
 
 
 def _installed(backend: Backend) -> tuple[str, int]:
     """The ledger's schema and format version, which is 0 before there is a ledger."""
-    if not (state := backend.find(STATE)):
+    if not (state := backend.find(STATE.name)):
         return backend.default_schema, 0
     [(version,)] = backend.query(f"SELECT MAX(format_version) FROM {backend.qualified(state)}")
-    if version and version > len(MIGRATIONS):
+    if version and version > FORMAT:
         raise ConfigError(
             f"database {backend.url.name} has a ledger of format {version}, and this version of "
-            f"incoming knows formats up to {len(MIGRATIONS)}. Upgrade incoming"
+            f"incoming knows formats up to {FORMAT}. Upgrade incoming"
         )
     return state.schema, version or 0
+
+
+def _migrate(backend: Backend) -> str:
+    """DDL commits on MySQL, so each step does only what is missing, and the version comes last."""
+    with backend.changing_schema(STATE.name):
+        schema, version = _installed(backend)
+        if version == FORMAT:
+            return schema
+        try:
+            for table in (FILES, REJECTS, STATE):
+                ensure_table(backend, schema, table)
+        except DatabaseFault as fault:
+            task = f"migrated from format {version}" if version else "created"
+            raise type(fault)(f"the ledger could not be {task}: {fault}") from None
+        files, state = (backend.qualified(Relation(schema, one.name)) for one in (FILES, STATE))
+        if not backend.change(f"UPDATE {state} SET format_version = {FORMAT}"):
+            backend.change(
+                f"INSERT INTO {state} (format_version, last_id) "
+                f"SELECT {FORMAT}, COALESCE(MAX(id), 0) FROM {files}"
+            )
+    return schema
+
+
+def ensure_table(backend: Backend, schema: str, table: LedgerTable) -> None:
+    """Create the table, or give it the columns, key and indexes that it lacks."""
+    columns = tuple(
+        replace(
+            backend.new_column(name, ColumnType.parse(type), WIDTHS.get(name)),
+            nullable=name not in table.key,
+        )
+        for name, type in table.types.items()
+    )
+    wanted = Relation(schema, table.name, columns)
+    indexes = table.indexes if backend.uses_indexes else ()
+    if not (found := backend.tables_like(schema, table.name)):
+        backend.create_table(wanted, table.key, indexes)
+        return
+    for column in columns:
+        if column.name not in found[0].names:
+            backend.add_column(wanted, column)
+    if not backend.has_primary_key(wanted):
+        backend.add_primary_key(wanted, table.key)
+    existing = backend.indexes(wanted) if indexes else {}
+    for name, indexed in existing.items():
+        if indexed in table.former_indexes:
+            backend.drop_index(wanted, name)
+    for indexed in indexes:
+        if indexed not in existing.values():
+            backend.create_index(wanted, indexed)

@@ -144,12 +144,15 @@ class MySQL(Alchemy):
     def create_table(
         self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
     ) -> None:
-        """In one statement, so that a crash cannot leave a table without its indexes."""
+        """In one statement, as each would commit."""
         parts = [self.definitions(table, key), *(f"KEY ({self.quote_all(i)})" for i in indexes)]
         self.query(
             f"CREATE TABLE {self.qualified(table)} ({', '.join(parts)}) "
             f"ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {self._collation}"
         )
+
+    def drop_index(self, table: Relation, name: str) -> None:
+        self.query(f"DROP INDEX {self.quote(name)} ON {self.qualified(table)}")
 
     def declaration(self, column: TableColumn) -> str:
         return column.native + (f" COMMENT '{IN_UTC}'" if column.type.kind == "timestamptz" else "")

@@ -143,6 +143,15 @@ class SQLite(Alchemy):
         }
         return _typed(name, natives.get(type.kind, type.kind.upper()))
 
+    def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
+        """SQLite cannot add one, so the table is made again."""
+        names, target = self.quote_all(table.names), self.qualified(table)
+        rows = self.query(f"SELECT {names} FROM {target}")
+        self.query(f"DROP TABLE {target}")
+        self.create_table(table, key)
+        for row in rows:
+            self.change(self.insert_sql(target, table.names), row)
+
     def indexable(self, table: Relation) -> str:
         return self.quote(table.name)
 

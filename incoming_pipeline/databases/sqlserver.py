@@ -17,7 +17,7 @@ from incoming_pipeline.model.types import ColumnType
 
 class SQLServer(Alchemy):
     syntax = Syntax(rf"{STANDARD_QUOTING}|\[(?:[^\]]|\]\])*\]", nested_comments=True)
-    add_column = "ADD"
+    add_column_words = "ADD"
     several_results = True
     values_per_statement = 2000
     install = "Install the driver that its URL names, such as pymssql"
@@ -69,6 +69,16 @@ class SQLServer(Alchemy):
             self.query("SELECT COUNT(*) FROM sys.schemas")  # The lock needs a begun transaction.
             self.query("EXEC sp_getapplock 'incoming.schema', 'Exclusive'")
             yield
+
+    def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
+        for column in table.columns:
+            if column.name in key:
+                definition = self.definitions(replace(table, columns=(column,)), ())
+                self.query(f"ALTER TABLE {self.qualified(table)} ALTER COLUMN {definition}")
+        super().add_primary_key(table, key)
+
+    def drop_index(self, table: Relation, name: str) -> None:
+        self.query(f"DROP INDEX {self.quote(name)} ON {self.qualified(table)}")
 
     def limit(self, count: int) -> str:
         return f"OFFSET 0 ROWS FETCH NEXT {count} ROWS ONLY"

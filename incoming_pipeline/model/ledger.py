@@ -59,3 +59,32 @@ class Entry:
     rule_status: RuleStatus | None = None
     """Where a raw landing stands with the `process` rules; null for other formats."""
     rule_note: str | None = None
+    table_name: str | None = None
+    """The feed's table when the delivery came, as `table` spelled it."""
+    header: str | None = None
+    """The header's names as written, as a JSON array."""
+    rows_inserted: int | None = None
+    rows_updated: int | None = None
+    rows_deleted: int | None = None
+    """These three count keys in the modes that have a key, and otherwise rows."""
+    origin: str | None = None
+    """Where the file was fetched from."""
+    origin_version: str | None = None
+    """Its size there, and its time or ETag."""
+    origin_marker: str | None = None
+    """The version of the marker or checksum file that served it."""
+    origin_status: str | None = None
+    """What has been done with the origin's file since."""
+    fetched_at: datetime | None = None
+    """When its copy began."""
+    wrapping: str | None = None
+    """How the file was unwrapped, as JSON."""
+    content_sha256: str | None = None
+    content_bytes: int | None = None
+    """These two are of the decrypted bytes, where `sha256` and `bytes` are of those that came."""
+    is_correction: bool = False
+    """Whether its records stand in for rejected records of earlier deliveries."""
+    valid_from: datetime | None = None
+    """The instant at which its changes enter a table's history."""
+    archive_pruned_at: datetime | None = None
+    rejects_pruned_at: datetime | None = None

@@ -5,10 +5,9 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import polars as pl
 import pytest
 
-from incoming_pipeline.databases import ledger_format
 from incoming_pipeline.model.batch import REJECT_SCHEMA
-from incoming_pipeline.model.errors import AlreadyRecorded, ConfigError
-from incoming_pipeline_tests.databases.shorthand import columns, entry, opened, select
+from incoming_pipeline.model.errors import AlreadyRecorded
+from incoming_pipeline_tests.databases.shorthand import columns, entry, frame, opened, select
 from incoming_pipeline_tests.support.sql import query
 
 
@@ -42,6 +41,12 @@ def test_an_entry_comes_back_as_it_was_written(db):
         note="n" * 100_000,
         rule_status="pending",
         rule_note="",
+        table_name="sales.t",
+        header='["a", "b\\n"]',
+        rows_inserted=0,
+        origin="sftp://host/a.csv",
+        is_correction=True,
+        valid_from=datetime(2024, 3, 1, tzinfo=UTC),
     )
     assert db.ledger.record(written)
     assert db.ledger.find(file_time=written.file_time, file_date=written.file_date) == [written]
@@ -144,7 +149,7 @@ def test_racers_share_one_ledger_one_table_and_no_ids(database_url):
 
     with ThreadPoolExecutor(5) as threads:
         assert sorted(threads.map(start, range(5))) == [1, 4, 7, 10, 13]
-    assert query(database_url, "SELECT * FROM _incoming_ledger") == [(1, 15)]
+    assert query(database_url, "SELECT * FROM _incoming_ledger") == [(2, 15)]
 
 
 def test_reading_creates_nothing(database_url, tmp_path):
@@ -159,24 +164,27 @@ def test_reading_creates_nothing(database_url, tmp_path):
         assert db.ledger.find() == [entry(1)]
 
 
-def test_an_older_format_is_migrated_and_a_newer_one_refused(database_url, monkeypatch):
-    def add_column(backend, schema):
-        backend.query("ALTER TABLE _incoming_files ADD COLUMN extra INTEGER")
+def test_ids_can_be_raised_past_those_that_rows_carry_and_never_fall(db):
+    assert db.highest_file_id(db.plan("t", columns(a="integer"), [])) is None
+    select(db, "CREATE TABLE old (a INT, _file_id VARCHAR(9))")
+    for table in (db.create("t", columns(a="integer"), []), db.describe("old")):
+        assert db.highest_file_id(table) is None
+        db.insert_files(table, [(id, [frame(table, a=[1])]) for id in (10, 9)])
+        assert db.highest_file_id(table) == 10
+    db.ledger.raise_last_id(10)
+    db.ledger.raise_last_id(3)
+    assert db.ledger.allocate(1) == 11
 
-    with opened(database_url) as db:
-        db.ledger.record(entry(1))
-    with monkeypatch.context() as later:
-        later.setattr(ledger_format, "MIGRATIONS", (*ledger_format.MIGRATIONS, add_column))
-        with (
-            pytest.raises(ConfigError, match="older format 1"),
-            opened(database_url, read_only=True),
-        ):
-            pass
-        for _ in range(2):
-            with opened(database_url) as db:
-                assert select(db, "SELECT id, extra FROM _incoming_files") == [(1, None)]
-    with pytest.raises(ConfigError, match=r"format 2.*Upgrade"), opened(database_url):
-        pass
+
+def test_a_renamed_feed_keeps_its_entries(db):
+    db.ledger.record_all([entry(1), entry(2, feed="F"), entry(3)])
+    assert db.ledger.rename_feed("f", "g") == 2
+    assert [entry.feed for entry in db.ledger.find()] == ["g", "F", "g"]
+
+
+def test_a_reject_may_name_its_sheet(db):
+    db.ledger.put_rejects(1, [rejects(9).with_columns(sheet=pl.lit("May"))])
+    assert select(db, "SELECT line, sheet, fixed_by FROM _incoming_rejects") == [(9, "May", None)]
 
 
 def test_a_half_made_ledger_is_finished_and_its_ids_go_on(database_url):
