@@ -32,9 +32,7 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  incoming {line}" for line in lines)
 
 
-@app.callback(
-    epilog=examples("demo", "infer sales.csv", "deliver sales sales.csv", "run", "status")
-)
+@app.callback(epilog=examples("demo", "init", "add sales.csv", "run", "status"))
 def root(
     context: typer.Context,
     config: Annotated[

@@ -1,6 +1,7 @@
 """The commands that start things: a project, a feed and the example."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +10,12 @@ import typer
 import yaml
 
 from incoming_pipeline.cli.app import app, examples, open_project
+from incoming_pipeline.cli.asking import ask
 from incoming_pipeline.cli.output import say
+from incoming_pipeline.config import Format
 from incoming_pipeline.config.document import Document
 from incoming_pipeline.config.loader import CONFIG_NAME
+from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError
 
 Directory = Annotated[
@@ -46,7 +50,7 @@ _EMPTY_PROJECT = f"""\
 databases:
   default: duckdb:///warehouse.duckdb
 
-# To add a feed for a file: incoming infer FILE >> feeds.yaml
+# To add a feed for a file: incoming add FILE
 feeds:
 """
 _IGNORED = ".env\n.incoming/\nfeeds/\nwarehouse.duckdb*\n"
@@ -69,10 +73,7 @@ def init(directory: Directory = Path()) -> None:
     }.items():
         if not (directory / name).exists():
             (directory / name).write_text(text, "utf-8")
-    say(
-        f"Made {directory / CONFIG_NAME}. To add a feed, run there: incoming infer FILE >> "
-        "feeds.yaml"
-    )
+    say(f"Made {directory / CONFIG_NAME}. To add a feed, run there: incoming add FILE")
 
 
 @app.command("schema", epilog=examples(f"schema > {SCHEMA_NAME}"))
@@ -89,6 +90,7 @@ def print_schema() -> None:
     )
 )
 def infer(
+    context: typer.Context,
     file: File,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -102,28 +104,69 @@ def infer(
     """Print a feed that loads this file, to paste under `feeds:`."""
     from incoming_pipeline.commands.infer import infer
 
-    given = _given(
-        format,
-        encoding=encoding,
-        delimiter=delimiter,
-        header=header,
-        sheet=sheet,
-        skip_lines=skip_lines,
-        date_order=date_order,
-        decimal_mark=decimal_mark,
+    sys.stdout.buffer.write(infer(file, **_given_format(context)).encode())
+
+
+@app.command(
+    epilog=examples(
+        "add sales.csv", "add export.txt --name sales --date-order dmy --decimal-mark ,"
     )
-    sys.stdout.buffer.write(infer(file, **given).encode())
+)
+def add(
+    context: typer.Context,
+    file: File,
+    name: Annotated[
+        str | None, typer.Option(help="The feed and its table. By default, from the file's name.")
+    ] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    skip_lines: SkipLines = None,
+    date_order: DateOrder = None,
+    decimal_mark: DecimalMark = None,
+    format: OtherSettings = None,
+) -> None:
+    """Write a feed for this file into feeds.yaml, check the file, and deliver it.
+
+    On a terminal it asks about what has two readings. In a script that stays text, unless a flag
+    settles it.
+    """
+    from incoming_pipeline.commands.add import add
+
+    project, file_name = open_project(context), printable(file.name)
+    is_terminal = sys.stdin.isatty() and sys.stderr.isatty()
+    added = add(project, file, name, _given_format(context), ask if is_terminal else None)
+    if added.lines:
+        say("\n  ".join([f"Added to {project.path.name}:", *added.lines]))
+        say("\n".join([*added.checked, f"{added.name}: {file_name} is in Input"]))
+    else:
+        say(f"{added.name} has had {file_name} already, so nothing was changed.")
+    if added.is_waiting and not added.lines:
+        say(f"To infer the feed anew, remove it from {project.path.name} and add the file again.")
+    elif any("# " in line for line in added.lines):
+        say(f"The comments mark what you may want to change in {project.path.name} first.")
+    config = context.obj.config
+    command = f"incoming --config {shlex.quote(str(config))}" if config else "incoming"
+    if added.is_waiting:
+        say(f"To load it: {command} run {added.name}")
+    else:
+        say(f"To see what became of it: {command} history {added.name}")
 
 
-def _given(others: str | None, **flags: object) -> dict[str, object]:
-    """The settings under `format` that the command line gives."""
+def _given_format(context: typer.Context) -> dict[str, object]:
+    """The settings under `format` that the command's options give."""
     try:
-        settings = yaml.safe_load(others or "{}")
+        settings = yaml.safe_load(context.params["format"] or "{}")
     except yaml.YAMLError:
         settings = None
     if not isinstance(settings, dict):
         raise ConfigError("Write --format as in feeds.yaml, such as --format '{quote: null}'")
-    named = {setting: value for setting, value in flags.items() if value not in (None, [])}
+    named = {
+        setting: value
+        for setting, value in context.params.items()
+        if setting in Format.model_fields and value not in (None, [], ())
+    }
     return {str(setting): value for setting, value in settings.items()} | named
 
 

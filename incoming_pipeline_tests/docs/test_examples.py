@@ -24,7 +24,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     for name, content in re.findall(r"`(\S+)`:\n\n```csv\n(.*?)```", text, re.S):
         (tmp_path / name).write_text(content)
     steps = "".join(blocks(text, "console")).split("$ ")[1:]
-    assert len(steps) == 13
+    assert len(steps) == 11
     for step in steps:
         command, _, shown = step.partition("\n")
         printed = shell(command, tmp_path)

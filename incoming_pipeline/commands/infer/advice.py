@@ -22,6 +22,11 @@ class Offer:
             self, column={**self.column, **(column or {})}, format={**(format or {}), **self.format}
         )
 
+    @property
+    def summary(self) -> str:
+        settings = " and ".join(f"{name}: {flow(value)}" for name, value in self.column.items())
+        return f"{self.type}, with {settings}" if settings else self.type
+
     def __str__(self) -> str:
         needs = [
             f"format.{name} " + ("as above" if name == "skip_lines" else f"to {flow(value)}")

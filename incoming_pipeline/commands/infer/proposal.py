@@ -36,11 +36,17 @@ def propose(path: Path, /, **format: object) -> "Proposal":
 
 
 class Proposal:
-    def __init__(self, file_name: str, study: Study, tidied: "Proposal | None" = None) -> None:
-        """`tidied` is the proposal for the same file without the rows that are no records."""
+    def __init__(
+        self, file_name: str, study: Study, tidied: "Proposal | None" = None, **answers: str
+    ) -> None:
+        """`tidied` is the proposal for the same file without the rows that are no records.
+
+        `answers` are settings that change how values are read, but not how they are found.
+        """
+        self._file_name, self._answers = file_name, answers
         self.study, self.tidied = study, tidied
         self.pattern = pattern_for(file_name)
-        chooser = Chooser([*study.evidence.values()], study.given)
+        chooser = Chooser([*study.evidence.values()], study.given.model_copy(update=answers))
         self.format = study.format | chooser.format
         self.choices = {name: chooser.choose(each) for name, each in study.evidence.items()}
         if tidied:
@@ -48,6 +54,19 @@ class Proposal:
         self._offer_fill_down()
         if study.layout.skips_titles:
             self._guard_against_titles()
+
+    def settled(self, **answers: str) -> "Proposal":
+        tidied = self.tidied and self.tidied.settled(**answers)
+        return Proposal(self._file_name, self.study, tidied, **self._answers, **answers)
+
+    def leave_doubts_as_text(self) -> None:
+        """For a feed that nobody may read before it loads: 1.250 is then no decimal."""
+        for name in self.doubts().get("decimal_mark", ()):
+            choice = self.choices[name]
+            if choice.type != "text":
+                offered = choice.offered_with(format={"decimal_mark": "."})
+                guard = {key: value for key, value in choice.settings.items() if key == "required"}
+                self.choices[name] = replace(offered, settings=guard)
 
     def lines(self, name: str) -> list[str]:
         lines = [f"pattern: {flow(self.pattern)}"]

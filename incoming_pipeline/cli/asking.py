@@ -1,0 +1,33 @@
+"""Questions on a terminal."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from incoming_pipeline.cli.output import complain
+
+if TYPE_CHECKING:
+    from incoming_pipeline.commands.infer import Question
+
+
+def ask(question: "Question") -> str:
+    """An answer can be given by its word or by its number."""
+    words = [*question.answers]
+    known = {str(number): word for number, word in enumerate(words, 1)}
+    known |= {word.casefold(): word for word in words}
+    complain("\n".join(["", *question.lines]))
+    for number, (word, meaning) in enumerate(question.answers.items(), 1):
+        # Where words are numbers, as a sheet's name can be, a number means its word.
+        label = word if any(each.isdigit() for each in words) else f"{number}) {word}"
+        complain(f"    {label.ljust(8)}  {meaning}")
+    while True:
+        typed = typer.prompt(
+            "Your answer",
+            default="",
+            show_default=False,
+            err=True,
+            prompt_suffix=f" (Enter for {question.default!r}): ",
+        )
+        if answer := known.get(typed.strip().casefold() or question.default.casefold()):
+            return answer
+        complain(f"Type one of: {' '.join(words)}")

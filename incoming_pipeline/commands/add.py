@@ -1,0 +1,137 @@
+"""`add`: a feed for a file, written into the project, with the file in its Input."""
+
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from incoming_pipeline.commands.infer import Ask, feed_name, interview, propose
+from incoming_pipeline.config import Feed, Project, load_project
+from incoming_pipeline.config.editing import with_feed
+from incoming_pipeline.config.problems import problems
+from incoming_pipeline.config.source import Source
+from incoming_pipeline.config.values import Name
+from incoming_pipeline.databases import connect
+from incoming_pipeline.folders import arrivals, atomic, lock
+from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.model.delivery import printable
+from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline.runner.check import check_file
+from incoming_pipeline.runner.history import history
+
+
+@dataclass(frozen=True)
+class Added:
+    name: str
+    lines: list[str]
+    """The feed as it was written. Empty if the project had it, and this file, already."""
+    checked: list[str]
+    """What `check` makes of the file."""
+    is_waiting: bool = True
+
+
+def add(
+    project: Project, path: Path, name: str | None, format: Mapping[str, object], ask: Ask | None
+) -> Added:
+    """Changes nothing unless the file would load. With no `ask`, what is in doubt stays text."""
+    is_named, name = name is not None, _valid(feed_name(path.name) if name is None else name)
+    for feed in project.feeds.values():
+        if feed.name.casefold() == name.casefold():
+            return _added_before(project, feed, path)
+    inherited = _default_format(project)
+    given = {**inherited, **format}
+    proposal = interview(path, given, ask) if ask else propose(path, **given)
+    proposal.leave_doubts_as_text()
+    proposal.format = {
+        k: v for k, v in proposal.format.items() if k in format or k not in inherited
+    }
+    lines = proposal.lines(name)
+    with _draft(project, lines) as (draft, _):
+        arrivals.check_deliverable(draft.feed(name), path)
+        checked = [*_about_the_table(draft, name, is_named), *check_file(draft, name, path)]
+    _write_and_deliver(project, name, lines, path)
+    return Added(name, lines, checked)
+
+
+def _valid(name: str) -> str:
+    try:
+        return TypeAdapter[str](Name).validate_python(name)
+    except ValidationError as error:
+        raise ConfigError(f"--name: {next(problems(error))[1]}") from None
+
+
+def _added_before(project: Project, feed: Feed, path: Path) -> Added:
+    if (is_waiting := _is_waiting(feed, path)) or history(project, feed.name, sha256=sha256(path)):
+        return Added(feed.name, [], [], is_waiting)
+    file = shlex.quote(printable(str(path)))
+    raise ConfigError(
+        f"There is a feed {feed.name} already, and it is left as it is.\n"
+        f"To load this file with it: incoming deliver {feed.name} {file}\n"
+        f"For another feed: incoming add {file} --name NAME"
+    )
+
+
+def _is_waiting(feed: Feed, path: Path) -> bool:
+    waiting = Folders(feed.path).input / path.name
+    return waiting.is_file() and sha256(waiting) == sha256(path)
+
+
+def _default_format(project: Project) -> dict[str, object]:
+    """What the new feed will inherit, less what only its own file can tell."""
+    format = Source(project.path).data.get("defaults", {}).get("format", {})
+    return {key: value for key, value in format.items() if key not in ("delimiter", "sheet")}
+
+
+def _about_the_table(project: Project, name: str, is_named: bool) -> list[str]:
+    table = project.feed(name).table_name
+    with connect(project.lane(name).database, read_only=True) as database:
+        if database.describe(table) is None:
+            return []
+    if not is_named:
+        raise ConfigError(
+            f"There is a table {table} already. To load into it, add --name {name}. "
+            "For a new table, give another --name."
+        )
+    return [f"The table {table} exists already, and the feed loads into it."]
+
+
+@contextmanager
+def _draft(project: Project, lines: list[str]) -> Iterator[tuple[Project, bytes]]:
+    """The project with the feed, and its feeds.yaml. It is read from where paths mean the same."""
+    try:
+        content = with_feed(project.path.read_bytes().decode(), lines).encode()
+    except UnicodeDecodeError:
+        raise ConfigError(f"Save {project.path} as UTF-8, then add the file again.") from None
+    temporary = atomic.temporary_in(project.root)
+    try:
+        temporary.touch(0o600)
+        temporary.write_bytes(content)
+        yield replace(load_project(temporary), path=project.path), content
+    except ConfigError as error:
+        where = f"With the new feed, {project.path}"
+        raise ConfigError(str(error).replace(str(temporary), where)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _write_and_deliver(project: Project, name: str, lines: list[str], path: Path) -> None:
+    """The file goes first: if this is cut short, the same command finds it there and goes on."""
+    (home := project.root / ".incoming").mkdir(exist_ok=True)
+    # Drafted again under the lock, as feeds.yaml may have changed while the file was checked.
+    with lock.hold(home / "add.lock"), _draft(project, lines) as (draft, content):
+        feed = draft.feed(name)
+        delivered = None if _is_waiting(feed, path) else arrivals.deliver(feed, path)
+        config = project.path.resolve()
+        try:
+            with atomic.writing(config, replace=True) as file:
+                shutil.copymode(config, file.name)
+                file.write(content)
+        except OSError:
+            if delivered:
+                delivered.unlink()
+            raise
