@@ -235,8 +235,15 @@ class Feed(FeedSettings):
         delimited = layout.type_of(self.pattern) == "delimited" and not self.handler
         if delimited and not layout.has_header and not layout.delimiter:
             raise SettingError('a file with no header needs a delimiter, such as ","', "format")
-        if layout.delimiter and layout.delimiter in (layout.quote, layout.escape):
+        if {*(layout.delimiter or ())} & {layout.quote, layout.escape}:
             raise SettingError("it must differ from quote and escape", "format", "delimiter")
+        for setting in ("widths", "record_length"):
+            if getattr(layout, setting) and layout.type != "fixed":
+                raise SettingError("it needs format: {type: fixed}", "format", setting)
+        if layout.escape_sequences and layout.escape in (None, layout.quote):
+            raise SettingError("it needs an escape, such as '\\'", "format", "escape_sequences")
+        if layout.undecodable == "keep" and not self.is_raw:
+            raise SettingError("keep needs format: {type: raw}", "format", "undecodable")
         if self.is_raw and (self.columns or self.mode != "append"):
             raise SettingError(
                 "raw landing appends lines: remove columns and mode", "format", "type"

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from incoming_pipeline.config.file_types import FORMATS, format_by_name
 from incoming_pipeline.config.values import Regex, Regexes, Scalar, Scalars, Settings
@@ -30,6 +30,13 @@ def _character(text: str) -> str:
     return character
 
 
+def _delimiter(text: str) -> str:
+    delimiter = "\t" if text.lower() == "tab" else text.replace(r"\t", "\t")
+    if not delimiter or {*delimiter} & {*"\r\n\0"} or (delimiter[1:] and delimiter.isalpha()):
+        raise ValueError('write the characters themselves, such as ";", "\\t" or "|@|"')
+    return delimiter
+
+
 Character = Annotated[str, AfterValidator(_character)]
 
 
@@ -38,14 +45,22 @@ class Format(Settings):
     """xlsx for a workbook's extension, else delimited."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     """The text's encoding. It is never detected."""
-    delimiter: Character | None = None
+    undecodable: Literal["refuse", "keep"] = "refuse"
+    """For raw landing: what to do with a byte that is not in the encoding."""
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     """By default, whichever of comma, semicolon, tab and bar splits out the declared header."""
     quote: Character | None = '"'
     """The quote character; null turns quoting off."""
     escape: Character | None = None
     """The character that escapes a quote. By default quotes are doubled."""
+    escape_sequences: bool = False
+    """Whether a letter after the escape stands for a control character, as in database dumps."""
     header: bool | None = None
     """Whether a line names the columns. True by default, but for fixed and raw."""
+    widths: Literal["characters", "bytes"] | None = None
+    """What fixed widths count. By default characters, unless a line's length says otherwise."""
+    record_length: int | None = Field(default=None, ge=1, le=1 << 24)
+    """The length of each record, in a fixed-width file with no line ends."""
     skip_lines: Regexes = ()
     """Regular expressions for lines to leave out."""
     keep_lines: Regexes = ()

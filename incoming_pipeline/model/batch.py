@@ -44,6 +44,15 @@ class TextBatch:
     Such a value is spelled one way (`-1234.5`, `2024-01-31`, `2024-01-31 09:30:00`, `true`), so
     `decimal_mark`, `date_order`, `format` and `implied_decimals` do not apply to it.
     """
+    escaped: pl.DataFrame | None = None
+    """True where a value was written with escapes, and so is no spelling of null."""
+    enclosed_lines: pl.DataFrame | None = None
+    """Values for each line of a record that has several, if each splits as a record would.
+
+    Their `_line` is that of the record.
+    """
+    possible_values: Callable[[str], pl.DataFrame] | None = None
+    """For a column's name: `_line`, and each `text` that it could have in one of `rejects`."""
     sums: Mapping[str, str] = field(default_factory=dict)
     """On a section's last batch: each column's sum, as the trailer writes it."""
     notes: tuple[str, ...] = ()

@@ -14,7 +14,8 @@ from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.fields import COUNT, FIELDS, split_any, split_regular
 from incoming_pipeline.readers.head import dialect_of, preview, readings, take_hint
 from incoming_pipeline.readers.header import Header, HeaderSearch, positions
-from incoming_pipeline.readers.records import Split, batches, record_rejects
+from incoming_pipeline.readers.other_readings import enclosed_lines, escaped_values, possible_values
+from incoming_pipeline.readers.records import batches, record_rejects
 from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.text import TEXT, Block, Text
 
@@ -101,7 +102,7 @@ class _Splitter:
                 counts[len(fields)] += 1
         return counts.most_common(1)[0][0]
 
-    def __call__(self, block: Block) -> Split:
+    def __call__(self, block: Block) -> TextBatch:
         spare = range(self._width, self._usual)
         unnamed = [place for place in self._unnamed if place < self._usual]
         wanted = sorted({*self._places.values(), *unnamed, *spare})
@@ -116,11 +117,44 @@ class _Splitter:
             others, rejects = self._split_others(block.records.filter(~is_good), wanted)
             table = table.filter(is_good) if len(table) else others.clear()
             table = table.merge_sorted(others, LINE) if len(others) else table
-        values = {name: table[str(place)] for name, place in self._places.items()}
         notes, self._notes = self._notes + self._note_unnamed(table, unnamed), ()
-        return Split(
-            pl.DataFrame(values | {LINE: table[LINE]}), rejects, notes, header=self._header
+        return TextBatch(
+            self._values(table),
+            block.texts,
+            rejects,
+            escaped=self._escaped(block, table[LINE]),
+            enclosed_lines=self._enclosed_lines(block, wanted),
+            possible_values=partial(self._possible_values, rejects),
+            notes=notes,
+            header=self._header,
         )
+
+    def _values(self, table: pl.DataFrame) -> pl.DataFrame:
+        values = {name: table[str(place)] for name, place in self._places.items()}
+        return pl.DataFrame(values | {LINE: table[LINE]})
+
+    def _escaped(self, block: Block, lines: pl.Series) -> pl.DataFrame | None:
+        escape, request = self._dialect.escape, self._request
+        own = (null for column in request.columns for null in column.null_values or ())
+        if escape and any(escape in null for null in (*request.format.null_values, *own)):
+            return escaped_values(block.records, lines, self._dialect, self._places)
+        return None
+
+    def _enclosed_lines(self, block: Block, wanted: list[int]) -> pl.DataFrame | None:
+        format = self._request.format
+        if block.source is not None or "quote" in format.model_fields_set:
+            return None
+        lines = enclosed_lines(block.records, self._dialect, format, self._named)
+        if lines.is_empty():
+            return None
+        table, rejects = self._split_others(lines, wanted)
+        return self._values(table.filter(~pl.col(LINE).is_in(rejects["line"].implode())))
+
+    def _possible_values(self, rejects: pl.DataFrame, name: str) -> pl.DataFrame:
+        damaged = rejects.select(pl.col("line").alias(LINE), pl.col("record").alias(TEXT))
+        if name not in self._places:
+            return damaged.clear()
+        return possible_values(damaged, self._dialect, self._places[name], self._usual)
 
     def _split_others(
         self, records: pl.DataFrame, wanted: list[int]

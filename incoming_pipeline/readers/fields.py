@@ -21,7 +21,7 @@ def split_any(records: pl.DataFrame, dialect: Dialect) -> pl.DataFrame:
     dialect = dialect.as_needed_by(records[TEXT])
     fields = dialect.split(pl.col(TEXT))
     if dialect.quote:
-        fields = pl.when(pl.col(TEXT).str.contains(dialect.well_formed)).then(fields)
+        fields = pl.when(dialect.fits(pl.col(TEXT), dialect.well_formed)).then(fields)
     split = records.select(fields).to_series()
     return records.hstack([split.alias(FIELDS), split.list.len().alias(COUNT)])
 
@@ -55,18 +55,28 @@ def split_regular(
     is_lean = 0 < len(texts) * width <= 2 * size <= _LARGEST_BLOCK * 2
     if is_lean and dialect.delimiter and f"{dialect.delimiter}{dialect.quote}".isascii():
         data = block.source or _joined(texts)
-        plain = Dialect(dialect.delimiter)
-        if not dialect.has_marks(data) or dialect.as_needed_by(texts) == plain:
-            table = _parse(data, plain, width)
-            found = table.select(pl.sum_horizontal(pl.all().str.len_bytes()) + (width - 1))
+        is_plain = not dialect.has_marks(data) or dialect.as_needed_by(texts) == Dialect(
+            dialect.delimiter
+        )
+        if is_plain and (len(dialect.delimiter) == 1 or b"\x1f" not in data):
+            gaps = (width - 1) * len(dialect.delimiter)
+            table = _parse(*_with_one_character(data, dialect.delimiter), width)
+            found = table.select(pl.sum_horizontal(pl.all().str.len_bytes()) + gaps)
             return table[:, wanted].hstack([lines]), found.to_series() == lengths
-        if width <= _WIDEST_PATTERN:
+        if width <= _WIDEST_PATTERN and len(dialect.delimiter) == 1:
             is_regular = texts.str.contains(dialect.regular(width))
             if not is_regular.all():
                 data = _joined(texts.zip_with(is_regular, pl.Series(["-"])))
             return _parse(data, dialect, width)[:, wanted].hstack([lines]), is_regular
     schema = dict.fromkeys(map(str, wanted), pl.String()) | {LINE: pl.Int64()}
     return pl.DataFrame(schema=schema), pl.repeat(False, len(texts), eager=True)
+
+
+def _with_one_character(data: bytes, delimiter: str) -> tuple[bytes, Dialect]:
+    """For Polars, which takes no longer delimiter. The data must not hold U+001F."""
+    if len(delimiter) == 1:
+        return data, Dialect(delimiter)
+    return data.replace(delimiter.encode(), b"\x1f"), Dialect("\x1f")
 
 
 def _joined(texts: pl.Series) -> bytes:

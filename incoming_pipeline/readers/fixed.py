@@ -1,7 +1,10 @@
 """Fixed-width text."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import polars as pl
 
@@ -12,18 +15,32 @@ from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.head import preview, top_lines
 from incoming_pipeline.readers.header import header_key
-from incoming_pipeline.readers.records import Split, batches, record_rejects
+from incoming_pipeline.readers.records import batches, record_rejects
 from incoming_pipeline.readers.request import Request, listed
-from incoming_pipeline.readers.text import TEXT, Block, Text
+from incoming_pipeline.readers.text import STAND_IN, TEXT, Block, Text
+from incoming_pipeline.readers.unbroken import UnbrokenText
+from incoming_pipeline.readers.widths import may_count_bytes, spread
 
 __all__ = ["preview", "read"]
 
 
 def read(request: Request) -> Iterator[TextBatch]:
-    text = Text(request)
+    text = UnbrokenText(request) if request.format.record_length else Text(request)
+    _require_line_ends(request, text)
     if request.format.has_header:
         _skip_header(request, text)
     yield from batches(text, request.format, Dialect(), partial(_Splitter, request))
+
+
+def _require_line_ends(request: Request, text: Text) -> None:
+    first, end = list(islice(text.ahead(), 2)), _end(request)
+    if len(first) == 1 and text.lacks_last_line_end:
+        length = len(first[0]) - 1
+        if length >= 2 * end and first[0][end:].strip():
+            raise FileFault(
+                f"the file has no line end, and its {length:,} characters are several times the "
+                f"{end} that the columns take. Set format.record_length to the length of a record"
+            )
 
 
 def _skip_header(request: Request, text: Text) -> None:
@@ -44,52 +61,127 @@ def _span(column: Column) -> tuple[int, int]:
     return column.start - 1, column.width
 
 
+def _end(request: Request) -> int:
+    return max(sum(_span(column)) for column in request.columns)
+
+
 class _Splitter:
     def __init__(self, request: Request, sample: pl.DataFrame) -> None:
-        self._request = request
-        self._end = max(sum(_span(column)) for column in request.columns)
+        self._request, self._format = request, request.format
+        self._unit = "byte" if self._format.widths == "bytes" else "character"
+        self._may_count_bytes = may_count_bytes(self._format)
+        self._end = _end(request)
         # Editors drop trailing spaces, which leaves text whole. A number would be cut or nulled.
         exact = [column for column in request.columns if column.type.kind != "text"]
         self._needed = max((sum(_span(column)) for column in exact), default=0)
-        longer = sum(bool(line[self._end :].strip()) for line in sample[TEXT])
+        longer = sum(bool(line[self._end :].strip()) for line in self._counted(sample[TEXT]))
         self._has_more_columns = 2 * longer > len(sample)
+        self._usual_bytes = self._length_in_bytes(sample[TEXT])
         self._noted = False
 
-    def __call__(self, block: Block) -> Split:
-        records, rejects = block.records, no_rejects()
-        is_ascii = block.source is not None and block.source.isascii()
-        lengths = records[TEXT].str.len_bytes() if is_ascii else records[TEXT].str.len_chars()
-        is_bad, notes = lengths < self._needed, tuple[str, ...]()
-        if (lengths > self._end).any():
-            spills, notes = self._look_past_the_end(records)
-            is_bad |= spills
+    def __call__(self, block: Block) -> TextBatch:
+        records, texts = block.records, self._counted(block.records[TEXT])
+        is_ascii = block.source is not None and not self._is_spread and block.source.isascii()
+        lengths = texts.str.len_bytes() if is_ascii else texts.str.len_chars()
+        if self._usual_bytes and not is_ascii:
+            self._refuse_two_readings(records.filter(lengths < self._usual_bytes))
+        is_short, cuts = lengths < self._needed, self._cuts(texts)
+        spills, first_extra = self._look_past_the_end(texts, lengths)
+        is_bad, rejects = is_short | spills | cuts, no_rejects()
+        values = self._values(texts).hstack([records[LINE]])
         if is_bad.any():
-            records, rejects = records.filter(~is_bad), self._rejects(records.filter(is_bad))
-        values = (
-            pl.col(TEXT).str.slice(*_span(column)).str.strip_chars(" ").alias(column.name)
-            for column in self._request.columns
-        )
-        return Split(records.select(*values, LINE), rejects, notes)
+            faults = records.with_columns(length=lengths, spills=spills)
+            values, rejects = values.filter(~is_bad), self._rejects(faults.filter(is_bad))
+        batch = TextBatch(values, block.texts, rejects)
+        return batch if first_extra is None else self._noting(batch, records[LINE][first_extra])
 
-    def _look_past_the_end(self, records: pl.DataFrame) -> tuple[pl.Series, tuple[str, ...]]:
-        """Which lines' last value overflows, and the note for any other text out there."""
-        tail = records[TEXT].str.slice(self._end - 1)
+    def _counted(self, texts: pl.Series) -> pl.Series:
+        """With one character for each unit of `start` and `width`."""
+        return spread(texts, self._format.encoding) if self._is_spread else texts
+
+    @property
+    def _is_spread(self) -> bool:
+        return self._may_count_bytes and self._format.widths == "bytes"
+
+    def _values(self, texts: pl.Series, *, is_spread: bool = False) -> pl.DataFrame:
+        values = {c.name: pl.col(TEXT).str.slice(*_span(c)) for c in self._request.columns}
+        if is_spread or self._is_spread:
+            values = {name: v.str.replace_all(STAND_IN, "") for name, v in values.items()}
+        return texts.to_frame(TEXT).select(
+            v.str.strip_chars(" ").alias(n) for n, v in values.items()
+        )
+
+    def _cuts(self, texts: pl.Series) -> pl.Series:
+        """Which lines have a character across the edge of a column."""
+        if not self._is_spread:
+            return pl.Series([False]).new_from_index(0, len(texts))
+        spans = map(_span, self._request.columns)
+        edges = {edge for start, width in spans for edge in (start, start + width)}
+        cuts = pl.any_horizontal(pl.col(TEXT).str.slice(edge, 1) == STAND_IN for edge in edges)
+        return texts.to_frame(TEXT).select(cuts).to_series()
+
+    def _length_in_bytes(self, sample: pl.Series) -> int | None:
+        """The length of most lines, unless it is plain that the sender counts characters."""
+        if self._format.widths or self._format.record_length or not self._may_count_bytes:
+            return None
+        if sample.is_empty():
+            return None
+        in_bytes = spread(sample, self._format.encoding).str.len_chars()
+        [(length, count)] = Counter[int](in_bytes).most_common(1)
+        [(characters, alike)] = Counter[int](sample.str.len_chars()).most_common(1)
+        if count > alike or (count == alike and length == self._end):
+            return length if 2 * count > len(sample) else None
+        return characters if 2 * alike > len(sample) else None
+
+    def _refuse_two_readings(self, shorter: pl.DataFrame) -> None:
+        in_bytes = spread(shorter[TEXT], self._format.encoding)
+        fits = in_bytes.str.len_chars() == self._usual_bytes
+        if not fits.any():
+            return
+        shorter = shorter.filter(fits)
+        one, other = (
+            self._values(shorter[TEXT]),
+            self._values(in_bytes.filter(fits), is_spread=True),
+        )
+        for line in shorter[LINE].filter(one.to_struct() != other.to_struct()).head(1):
+            raise FileFault(
+                f"line {line} is as long as the others only in bytes, and its values depend on "
+                "which the sender counts. Set format.widths to bytes or characters"
+            )
+
+    def _look_past_the_end(
+        self, texts: pl.Series, lengths: pl.Series
+    ) -> tuple[pl.Series, int | None]:
+        """Which lines' last value overflows, and the first with any other text out there."""
+        if not (is_long := lengths > self._end).any():
+            return is_long, None
+        tail = texts.str.slice(self._end - 1)
         spills = tail.str.contains(r"^\S\S") & (not self._has_more_columns)
-        if self._noted or not (tail.str.contains(r"^.\s*\S") & ~spills).any():
-            return spills, ()
+        if self._noted:
+            return spills, None
+        return spills, next(iter((tail.str.contains(r"(?s)^.\s*\S") & ~spills).arg_true()), None)
+
+    def _noting(self, batch: TextBatch, line: int) -> TextBatch:
         self._noted = True
-        return spills, self._request.undeclared([f"the text after character {self._end}"])
+        notice = (
+            f"line {line} has text past the last column, which ends at {self._unit} {self._end}. "
+            "Such text is not loaded. Declare a column for it"
+        )
+        notes = self._request.undeclared([f"the text after {self._unit} {self._end}"])
+        return replace(batch, notes=notes, notices=(notice,))
 
     def _rejects(self, records: pl.DataFrame) -> pl.DataFrame:
-        length = pl.col(TEXT).str.len_chars()
-        is_short = length < self._needed
+        is_short, spills = pl.col("length") < self._needed, pl.col("spills")
         short = (
-            f"has {{}} characters, and the columns need {self._needed}. Check their start and "
+            f"has {{}} {self._unit}s, and the columns need {self._needed}. Check their start and "
             "width. If it is no record, leave it out with format.skip_lines"
         )
-        long = f"has a value that runs past character {self._end}. Check the last column's width"
+        long = f"has a value that runs past {self._unit} {self._end}. Check the last column's width"
+        cut = "has a character across the edge of a column. Check format.widths"
+        cause = pl.when(is_short).then(pl.lit("line too short"))
+        reason = pl.when(is_short).then(pl.format(short, "length"))
         return record_rejects(
             records,
-            pl.when(is_short).then(pl.lit("line too short")).otherwise(pl.lit("line too long")),
-            pl.when(is_short).then(pl.format(short, length)).otherwise(pl.lit(long)),
+            cause.when(spills).then(pl.lit("line too long")).otherwise(pl.lit("character cut")),
+            reason.when(spills).then(pl.lit(long)).otherwise(pl.lit(cut)),
         )

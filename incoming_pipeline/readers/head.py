@@ -31,7 +31,7 @@ class Reading:
 
 def dialect_of(format: Format, delimiter: str | None) -> Dialect:
     escape = None if format.escape == format.quote else format.escape
-    return Dialect(delimiter, format.quote, escape)
+    return Dialect(delimiter, format.quote, escape, format.escape_sequences)
 
 
 def take_hint(text: Text) -> str | None:
@@ -70,13 +70,13 @@ def readings(text: Text, format: Format, delimiter: str | None) -> Iterator[Read
 def _record(text: Text, line: str, dialect: Dialect) -> tuple[int, str]:
     """The record that starts here. A quote that stays open is taken for a title's."""
     quote = dialect.quote
-    if quote and quote in line and re.match(dialect.ends_open, line):
+    if quote and quote in line and dialect.is_open(line):
         lines: list[str] = []
         for following in islice(text.ahead(), _HEADER_LINES):
             lines.append(following)
             if sum(map(len, lines)) > SEARCH_CHARACTERS:
                 break
-            if lines[1:] and not re.match(dialect.ends_open, quote + following):
+            if lines[1:] and not dialect.is_open(quote + following):
                 return len(lines), "".join(lines).rstrip("\r\n")
     return 1, line
 

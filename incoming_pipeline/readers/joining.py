@@ -1,4 +1,6 @@
-"""Joining the lines of records that have line breaks inside quotes."""
+"""Joining the lines of records that have line breaks inside quotes, or escaped ones."""
+
+from itertools import islice
 
 import polars as pl
 
@@ -6,25 +8,38 @@ from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers import limits
 from incoming_pipeline.readers.dialect import Dialect
-from incoming_pipeline.readers.text import TEXT, Block
+from incoming_pipeline.readers.text import TEXT, Block, Text
 
 _ADVICE = "Close it, or set format.quote: null if quotes are plain text"
+_FIRST_LINES = 100
 
 
 class Joiner:
     """Takes a file's blocks in order, as a record may run through several."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, text: Text) -> None:
         self._dialect = dialect
+        self._escape = None if dialect.quote else dialect.escape
+        # MySQL escapes a line feed in a value, and leaves a carriage return as it is.
+        first_lines = list(islice(text.ahead(), _FIRST_LINES if self._escape else 0))
+        first_lines = first_lines[:-1] if text.lacks_last_line_end else first_lines
+        self._has_returns_in_values = any(line.endswith("\n") for line in first_lines)
         self._open_line = 0
         self._open_parts: list[str] = []
         self._open_bytes = 0
+
+    def needs_blank_lines(self, data: bytes) -> bool:
+        """Whether one of these lines could lie within a record."""
+        has_returns = self._has_returns_in_values and b"\r" in data
+        return bool(self._open_parts) or has_returns or self._dialect.has_marks(data)
 
     def join(self, lines: Block, data: bytes, out: pl.Series) -> tuple[Block, pl.Series]:
         """The records that end in these lines, and which of them are filtered out.
 
         `out` marks the lines that are, unless they stand inside quotes.
         """
+        if self._escape:
+            return self._join_escaped(lines, data, out)
         quote, texts = self._dialect.quote, lines.records[TEXT]
         has_quotes = quote is not None and quote.encode() in data
         if self._open_parts and not has_quotes:
@@ -35,21 +50,41 @@ class Joiner:
         opens = self._end_open(texts) & ~out
         if not self._open_parts and not opens.any():
             return lines, out
-        stays_open = (quote + texts).str.contains(self._dialect.ends_open)
+        stays_open = self._dialect.fits(quote + texts, self._dialect.ends_open)
+        return self._joined(lines, data, out, opens, stays_open)
+
+    def _join_escaped(self, lines: Block, data: bytes, out: pl.Series) -> tuple[Block, pl.Series]:
+        goes_on = lines.records[TEXT].str.contains(self._dialect.ends_escaped)
+        if self._has_returns_in_values and b"\r" in data:
+            goes_on |= _line_ends(data) == "\r"
+        if not self._open_parts and not goes_on.any():
+            return lines, out
+        return self._joined(lines, data, out, goes_on & ~out, goes_on)
+
+    def _joined(
+        self, lines: Block, data: bytes, out: pl.Series, opens: pl.Series, stays_open: pl.Series
+    ) -> tuple[Block, pl.Series]:
         inside = _ends_inside(opens, stays_open, at_start=bool(self._open_parts))
         records = self._across_blocks(_grouped(lines.records, data, inside, out))
         self._check(records)
         return Block(records.select(LINE, TEXT)), records["out"]
 
     def close(self) -> None:
+        if self._open_parts and self._escape:
+            raise FileFault(
+                f"line {self._open_line}: the file ends within this record, after an escape. "
+                "It may be cut short; if not, remove format.escape"
+            )
         if self._open_parts:
             raise FileFault(f"line {self._open_line}: a quote is never closed. {_ADVICE}")
 
     def _end_open(self, texts: pl.Series) -> pl.Series:
-        opens = texts.str.contains(self._dialect.may_end_open)
+        opens = self._dialect.fits(texts, self._dialect.may_end_open)
         if opens.any():
             suspects = opens.arg_true()
-            opens.scatter(suspects, texts.gather(suspects).str.contains(self._dialect.ends_open))
+            opens.scatter(
+                suspects, self._dialect.fits(texts.gather(suspects), self._dialect.ends_open)
+            )
         return opens
 
     def _across_blocks(self, records: pl.DataFrame) -> pl.DataFrame:
@@ -76,13 +111,13 @@ class Joiner:
         self._open_parts.append(part)
         self._open_bytes += len(part.encode())
         if self._open_bytes > limits.RECORD_BYTES:
-            advice = f"A quote opens there. {_ADVICE}"
+            advice = "Check format.escape" if self._escape else f"A quote opens there. {_ADVICE}"
             raise limits.record_too_long(f"line {self._open_line}", advice)
 
     def _check(self, records: pl.DataFrame) -> None:
         # Not a reject: the lines that it ran over are probably records of their own.
         joined = records.filter("joined")
-        broken = joined.filter(~pl.col(TEXT).str.contains(self._dialect.well_formed))
+        broken = joined.filter(~self._dialect.fits(pl.col(TEXT), self._dialect.well_formed))
         for line in broken[LINE]:
             raise FileFault(
                 f"line {line}: a quote is not closed at the end of a value, and takes in the "
@@ -102,11 +137,12 @@ def _ends_inside(opens: pl.Series, stays_open: pl.Series, *, at_start: bool) -> 
     return lines.select(settled.forward_fill().fill_null(at_start) ^ flipped).to_series()
 
 
+def _line_ends(data: bytes) -> pl.Series:
+    return pl.Series([data.decode()]).str.extract_all(r"\r\n?|\n").explode()
+
+
 def _grouped(lines: pl.DataFrame, data: bytes, inside: pl.Series, out: pl.Series) -> pl.DataFrame:
-    ends = pl.lit("\n")
-    if b"\r" in data:
-        found = pl.Series([data.decode()]).str.extract_all(r"\r\n?|\n")
-        ends = pl.lit(found.explode())
+    ends = pl.lit(_line_ends(data) if b"\r" in data else "\n")
     is_open = pl.col("open")
     follows = is_open.shift(fill_value=False)
     lines = lines.with_columns(open=inside, out=out).with_columns(

@@ -9,27 +9,28 @@ from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.fields import check_columns
-from incoming_pipeline.readers.head import preview
-from incoming_pipeline.readers.records import Split, batches
+from incoming_pipeline.readers.head import preview, top_lines
+from incoming_pipeline.readers.records import batches
 from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.text import TEXT, Block, Text
 
 __all__ = ["preview", "read"]
 
+_KEPT = "some bytes are not in format.encoding. Each is kept as U+FFFD and two hex digits"
+
 
 def read(request: Request) -> Iterator[TextBatch]:
+    text = Text(request)
     dialect = Dialect(request.format.delimiter or "\t")
     # Polars writes JSON for structs only, so the array is cut out of {"f":[...]}.
     wrapped = pl.struct(f=dialect.split(pl.col(TEXT))).struct.json_encode()
     array = wrapped.str.strip_prefix('{"f":').str.strip_suffix("}")
 
-    def split(block: Block) -> Split:
+    def split(block: Block) -> TextBatch:
         check_columns(block.records, dialect)
-        return Split(block.records.select(array.alias(RAW_COLUMN), LINE))
+        values = block.records.select(array.alias(RAW_COLUMN), LINE)
+        return TextBatch(values, block.texts, notices=(_KEPT,) if text.has_kept_bytes else ())
 
-    text = Text(request)
-    is_header_ahead = request.format.has_header
-    while is_header_ahead:
-        is_header_ahead = next(text.ahead(), "").isspace()
+    if request.format.has_header and any(line.strip() for line in top_lines(text)):
         text.skip()
     yield from batches(text, request.format, dialect, lambda _: split)

@@ -1,36 +1,27 @@
 """What the text formats share: from lines to records, and from their values to batches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
 from itertools import chain
 
 import polars as pl
 
 from incoming_pipeline.config import Format
-from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch, no_rejects
+from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.joining import Joiner
 from incoming_pipeline.readers.tally import Tally, filtered_out
-from incoming_pipeline.readers.text import TEXT, Block, Text
+from incoming_pipeline.readers.text import RECORDS, TEXT, Block, Text, refuse_stand_in
 
 SAMPLE_RECORDS = 20
 
 _SAMPLE_BYTES = 16 << 20
 _BATCH_RECORDS = 400_000
-_NO_RECORDS = Block(pl.DataFrame(schema={LINE: pl.Int64, TEXT: pl.String}))
+_NO_RECORDS = Block(pl.DataFrame(schema=RECORDS))
 
 
-@dataclass(frozen=True)
-class Split:
-    values: pl.DataFrame
-    rejects: pl.DataFrame = field(default_factory=no_rejects)
-    notes: tuple[str, ...] = ()
-    notices: tuple[str, ...] = ()
-    header: tuple[str, ...] | None = None
-
-
-Splitter = Callable[[Block], Split]
+Splitter = Callable[[Block], TextBatch]
 
 
 def batches(
@@ -43,23 +34,13 @@ def batches(
     split = prepare(first[0].records.head(SAMPLE_RECORDS))
     for block, skipped in chain([first], blocks):
         for part in _parts(block):
-            made = split(part)
-            yield TextBatch(
-                made.values,
-                part.texts,
-                made.rejects,
-                skipped,
-                notes=made.notes,
-                notices=made.notices,
-                header=made.header,
-                last_line=text.line - 1,
-                progress=text.progress,
+            yield replace(
+                split(part), skipped=skipped, last_line=text.line - 1, progress=text.progress
             )
             skipped = 0
     sums = tally.close(text.line, text.last_line)
     if format.trailer:
-        values, texts = split(_NO_RECORDS).values, _NO_RECORDS.texts
-        yield TextBatch(values, texts, sums=sums, last_line=text.line, progress=text.progress)
+        yield replace(split(_NO_RECORDS), sums=sums, last_line=text.line, progress=text.progress)
 
 
 def record_rejects(records: pl.DataFrame, cause: pl.Expr, reason: pl.Expr) -> pl.DataFrame:
@@ -73,18 +54,20 @@ def _kept(
     text: Text, format: Format, dialect: Dialect, tally: Tally
 ) -> Iterator[tuple[Block, int]]:
     """Blocks of records, each with the count of those that were skipped."""
-    joiner = Joiner(dialect)
-    for lines, data in text.blocks(keep_last=format.trailer is not None):
+    joiner = Joiner(dialect, text)
+    for lines, data, left_out in text.blocks(format.trailer is not None, joiner.needs_blank_lines):
+        if dialect.delimiter and dialect.delimiter[1:]:
+            refuse_stand_in(lines.records[TEXT])
         block, out = joiner.join(lines, data, filtered_out(lines.records[TEXT], format))
         texts = block.records[TEXT]
-        blank = texts.str.contains(dialect.blank_record)
+        blank = dialect.fits(texts, dialect.blank_record)
         skipped = int((blank | out).sum())
         if skipped:
             tally.filtered += int((out & ~blank).sum())
             tally.all_null += int((texts.filter(blank).str.strip_chars() != "").sum())
             block = Block(block.records.filter(~(blank | out)))
         tally.kept += len(block.records)
-        yield block, skipped
+        yield block, skipped + left_out
     joiner.close()
 
 

@@ -46,9 +46,12 @@ def _named(batch: TextBatch, outer: Section) -> TextBatch:
 def _moved(batch: TextBatch, by: int) -> TextBatch:
     if not by:
         return batch
+    moved, enclosed, possible = pl.col(LINE) + by, batch.enclosed_lines, batch.possible_values
     return replace(
         batch,
-        values=batch.values.with_columns(pl.col(LINE) + by),
+        values=batch.values.with_columns(moved),
+        enclosed_lines=None if enclosed is None else enclosed.with_columns(moved),
+        possible_values=possible and (lambda name: possible(name).with_columns(moved)),
         records=lambda lines: batch.records(lines - by),
         rejects=batch.rejects.with_columns(pl.col("line") + by),
         section=replace(batch.section, lines_before=batch.section.lines_before + by),

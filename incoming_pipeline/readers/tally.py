@@ -1,12 +1,12 @@
 """Which records are left out, and whether the rest are what the trailer says."""
 
 import re
-from contextlib import suppress
 
 import polars as pl
 
 from incoming_pipeline.config import Format
 from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.patterns import matching
 from incoming_pipeline.readers.request import shown
 
 BLANK = r"\s\x1a\x{feff}"
@@ -16,19 +16,10 @@ BLANK = r"\s\x1a\x{feff}"
 def filtered_out(lines: pl.Series, format: Format) -> pl.Series:
     out = pl.repeat(bool(format.keep_lines), len(lines), eager=True)
     for pattern in format.keep_lines:
-        out &= ~_search(lines, pattern)
+        out &= ~matching(lines, pattern)
     for pattern in format.skip_lines:
-        out |= _search(lines, pattern)
+        out |= matching(lines, pattern)
     return out
-
-
-def _search(lines: pl.Series, pattern: str) -> pl.Series:
-    # Patterns are Python's. Polars refuses some (look-around), and reads \< and \> its own way.
-    if not re.search(r"\\[<>]", pattern):
-        with suppress(pl.exceptions.ComputeError):
-            return lines.str.contains(pattern)
-    search = re.compile(pattern).search
-    return pl.Series([search(line) is not None for line in lines], dtype=pl.Boolean)
 
 
 class Tally:

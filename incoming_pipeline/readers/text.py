@@ -1,8 +1,7 @@
 """A text file as numbered lines, a block at a time."""
 
-import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from itertools import islice, tee
@@ -12,20 +11,21 @@ import polars as pl
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers import limits
+from incoming_pipeline.readers.decoding import Decoder
 from incoming_pipeline.readers.request import Request
 
 TEXT = "text"
+STAND_IN = "\ufdd0"
+"""A character that Unicode sets aside for a program's own use."""
+RECORDS = pl.Schema({LINE: pl.Int64(), TEXT: pl.String()})
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _READ_LINES_BYTES = 12 << 20
 _END_OF_FILE = b"\x1a"
 _BLANKS = b" \t\r\n" + _END_OF_FILE
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or zip file. Name it .xlsx or .zip, or set format.type",
-    b"\x1f\x8b\x08": "compressed with gzip. Name it .gz",
-    b"\xd0\xcf\x11\xe0": "an old Office file, such as .xls. Save it as .csv or .xlsx",
-}
+_VISIBLE = re.compile(rb"[^ \t\n][^\n]*")
+_PROBE_STRIDE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,12 @@ class Text:
         """The number of the first line not yet taken."""
         self.last_line: str | None = None
         """The line that `blocks` kept back."""
+        self.lacks_last_line_end = False
+        """Known once the last line has been looked at."""
         self._progress = request.content.progress
-        self._encoding = request.format.encoding
-        self._chunks = _as_utf8(request.content.chunks, self._encoding)
+        self._format = request.format
+        self._decoder = Decoder(request.format)
+        self._chunks = self._decoder.as_utf8(request.content.chunks)
         self._held = b""
         self._start = 0
         self._partial = b""
@@ -58,6 +61,10 @@ class Text:
     @property
     def progress(self) -> float:
         return self._progress()
+
+    @property
+    def has_kept_bytes(self) -> bool:
+        return self._decoder.has_kept_bytes
 
     def copy(self) -> "Text":
         """Another that stands at the same line, and goes on by itself."""
@@ -78,14 +85,22 @@ class Text:
             self._start += len(line.encode())
             self.line += 1
 
-    def blocks(self, *, keep_last: bool = False) -> Iterator[tuple[Block, bytes]]:
-        """The remaining lines and their bytes. `keep_last` keeps back the last that has text."""
+    def blocks(
+        self, keep_last: bool, needs_blank_lines: Callable[[bytes], bool]
+    ) -> Iterator[tuple[Block, bytes, int]]:
+        """The remaining lines, their bytes, and how many blank ones were left out of the block.
+
+        `keep_last` keeps back the last line that has text.
+        """
         more = True
         while more:
             end = _start_of_last_line(self._held, self._start) if keep_last else len(self._held)
             if end > self._start:
                 data, self._start = self._held[self._start : end], end
-                yield self._take(data), data
+                first = self.line
+                is_sparse = _is_mostly_blank(data) and not needs_blank_lines(data)
+                block = self._take_visible(data) if is_sparse else self._take(data)
+                yield block, data, self.line - first - len(block.records)
             more = self._fill()
         self.last_line = next((line.rstrip("\r\n") for line in self.ahead()), None)
 
@@ -96,6 +111,18 @@ class Text:
         numbers = pl.int_range(self.line, self.line + len(lines), eager=True)
         self.line += len(lines)
         return Block(pl.DataFrame({LINE: numbers, TEXT: lines}), data)
+
+    def _take_visible(self, data: bytes) -> Block:
+        """A row for each of millions of blank lines would take far longer than their bytes do."""
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        rows, done = [], 0
+        for match in _VISIBLE.finditer(data if data.strip(b" \t\n") else b""):
+            start = data.rfind(b"\n", 0, match.start()) + 1
+            self.line += data.count(b"\n", done, start)
+            rows.append((self.line, data[start : match.end()].decode()))
+            done = start
+        self.line += data.count(b"\n", done)
+        return Block(pl.DataFrame(rows, RECORDS, orient="row"))
 
     def _fill(self) -> bool:
         """Adds whole lines to those held. False at the end of the file."""
@@ -112,28 +139,40 @@ class Text:
             self._partial += chunk[cut:]
         if not whole:
             last, self._partial = self._partial.rstrip(_END_OF_FILE), b""
-            whole = last + b"\n" if last else b""
+            is_open = bool(last) and not last.endswith(b"\r")
+            whole = last + b"\n" if is_open else last
+            self.lacks_last_line_end |= is_open
         self._held, self._start = self._held[self._start :] + whole, 0
         return bool(whole)
 
     def _check_length(self, chunk: bytes) -> None:
         rest = b"" if self._partial.endswith(b"\r") else re.split(rb"[\r\n]", chunk, maxsplit=1)[0]
         if len(self._partial.removesuffix(b"\r")) + len(rest) > limits.RECORD_BYTES:
-            raise limits.record_too_long(self._here())
+            advice = "Check the file's line ends"
+            if self._format.type == "fixed":
+                advice += " or, if it has none, set format.record_length"
+            raise limits.record_too_long(self._here(), advice)
 
     def _next_chunk(self) -> bytes | None:
         try:
             return next(self._chunks, None)
         except UnicodeError:
-            raise FileFault(
-                f"{self._here()} is not {self._encoding} text. Set format.encoding to the one "
-                "that the sender uses, such as utf-8, cp1252 or utf-16"
-            ) from None
+            raise self._decoder.failure(self._here()) from None
 
     def _here(self) -> str:
         seen = self._held[self._start :] + self._partial
         ends = seen.count(b"\n") + seen.count(b"\r") - seen.count(b"\r\n")
         return f"line {self.line + ends}"
+
+
+def refuse_stand_in(texts: pl.Series) -> None:
+    if texts.str.contains(STAND_IN, literal=True).any():
+        raise FileFault("the file holds U+FDD0, which is no character. Check format.encoding")
+
+
+def _is_mostly_blank(data: bytes) -> bool:
+    probes = [data[start : start + 64] for start in range(0, len(data), _PROBE_STRIDE)]
+    return 10 * sum(probe.isspace() for probe in probes) > 9 * len(probes)
 
 
 def _split_lines(data: bytes) -> pl.Series:
@@ -156,29 +195,3 @@ def _start_of_last_line(data: bytes, start: int) -> int:
     if end <= start or len(data) - end > limits.RECORD_BYTES:
         return len(data)
     return max(start, data.rfind(b"\n", start, end) + 1, data.rfind(b"\r", start, end) + 1)
-
-
-def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    is_ebcdic = "\n".encode(encoding) == b"%"
-    at_start = True
-    for text in _decode(chunks, encoding):
-        if at_start and text:
-            text, at_start = text.removeprefix("\ufeff"), False
-        yield (text.replace("\x85", "\n") if is_ebcdic else text).encode()
-
-
-def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for index, chunk in enumerate(chunks):
-        for signature, what in _NOT_TEXT.items():
-            if index == 0 and chunk.startswith(signature):
-                raise FileFault(f"the file is not text: it is {what}")
-        state = decoder.getstate()
-        try:
-            yield decoder.decode(chunk)
-        except UnicodeDecodeError as error:
-            # The text before the fault goes out first, so that the message can give its line.
-            decoder.setstate(state)
-            yield decoder.decode(chunk[: max(0, len(chunk) - len(error.object) + error.start)])
-            raise
-    yield decoder.decode(b"", final=True)

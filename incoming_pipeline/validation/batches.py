@@ -9,7 +9,7 @@ import polars as pl
 from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.table import LINE, Table, TableColumn
-from incoming_pipeline.validation.cast import cast
+from incoming_pipeline.validation.cast import cast, with_escaped
 from incoming_pipeline.validation.checks import Checks
 from incoming_pipeline.validation.columns import find_name
 from incoming_pipeline.validation.convert import type_of
@@ -118,6 +118,9 @@ class BatchValidator:
                 text = values_of(batch.values, name)
                 typed = values_of(cells, name) if cells is not None and name in cells else None
                 reading = cast(text, column.type, self._spellings[name], typed)
+                if batch.escaped is not None and name in batch.escaped:
+                    escaped, spelling = values_of(batch.escaped, name), self._spellings[name]
+                    reading = with_escaped(reading, text, escaped, column.type, spelling)
                 values[name] = reading.values
                 if found := [*self._fill_down.flaws(name, batch.values[LINE]), *reading.flaws]:
                     flaws += [(name, flaw) for flaw in found]
@@ -159,9 +162,15 @@ def _slices(batch: TextBatch, rows: int) -> Iterator[TextBatch]:
     for start in range(0, batch.values.height, rows):
         values = batch.values.slice(start, rows)
         typed = None if batch.typed is None else batch.typed.slice(start, rows)
+        escaped = None if batch.escaped is None else batch.escaped.slice(start, rows)
         own = (rejects["line"] < values[LINE][-1]) | (start + rows >= batch.values.height)
         yield replace(
-            batch, values=values, typed=typed, rejects=rejects.filter(own), skipped=skipped
+            batch,
+            values=values,
+            typed=typed,
+            escaped=escaped,
+            rejects=rejects.filter(own),
+            skipped=skipped,
         )
         rejects, skipped = rejects.filter(~own), 0
 

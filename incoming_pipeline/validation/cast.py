@@ -1,6 +1,7 @@
 """Text becomes values of a type: by cheap readers first, and a thorough one for what they leave."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import polars as pl
@@ -12,6 +13,9 @@ from incoming_pipeline.validation.numbers import Numbers
 from incoming_pipeline.validation.respelling import mapped, stripped, unpunched
 from incoming_pipeline.validation.spelling import SPACES, Spelling
 from incoming_pipeline.validation.times import Times
+
+
+_LONGEST = 10_000
 
 
 class Parser(Protocol):
@@ -64,6 +68,16 @@ def bare(text: pl.Series, type: ColumnType, spelling: Spelling) -> pl.Series:
     return unpunched(text) if spelling.overpunch else text
 
 
+def with_escaped(
+    reading: Reading, text: pl.Series, escaped: pl.Series, type: ColumnType, spelling: Spelling
+) -> Reading:
+    """Reads again the values that only spell null once their escapes are undone."""
+    rows = (escaped & reading.values.is_null()).arg_true()
+    again = cast(text.gather(rows), type, replace(spelling, null_values=()))
+    flaws = (replace(flaw, rows=rows.gather(flaw.rows)) for flaw in again.flaws)
+    return Reading(reading.values.clone().scatter(rows, again.values), (*reading.flaws, *flaws))
+
+
 def storable(text: Reading) -> Reading:
     if "\0" not in text.values.str.join().item():  # one search is cheaper than one for each value
         return text
@@ -89,6 +103,13 @@ def parse(text: pl.Series, type: ColumnType, spelling: Spelling) -> Reading:
     if rows.is_empty():
         return Reading(values)
     rest = _without_nulls(text.gather(rows), spelling).str.strip_chars()
+    if (is_long := (rest.str.len_bytes() > _LONGEST).fill_null(False)).any():
+        # The patterns that pick a value apart would take minutes over megabytes.
+        reading = parse(text.clone().scatter(rows.filter(is_long), None), type, spelling)
+        reason = f"is far too long for type {type}. Use type text"
+        return Reading(
+            reading.values, (*reading.flaws, Flaw(rows.filter(is_long), "too long", reason))
+        )
     rows, rest = rows.filter(rest.is_not_null()), rest.drop_nulls()
     for shortcut in shortcuts:
         found = shortcut(rest)

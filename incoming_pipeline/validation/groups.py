@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import polars as pl
 
+from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.ledger import Counts
 from incoming_pipeline.model.sections import places
 from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.cast import cast
 from incoming_pipeline.validation.convert import as_text
 from incoming_pipeline.validation.parts import Parts, without_lines
 from incoming_pipeline.validation.rejects import make_rejects
+from incoming_pipeline.validation.spelling import Spelling
 from incoming_pipeline.validation.spill import Spill, by_key
 from incoming_pipeline.validation.staged import Staged
 
@@ -25,6 +29,15 @@ def withhold(members: Sequence[tuple[str, Staged]]) -> list[Staged]:
                 stages[member], part, keys.read(member, part).join(causes, "same")
             )
     return [staged.save() for staged in stages]
+
+
+def possible_keys(batch: TextBatch, key: Column, feed: Feed) -> pl.DataFrame:
+    """Each key that a record could have had, where it could not be split into values."""
+    assert batch.possible_values
+    found = batch.possible_values(key.name)
+    found = found.filter(pl.col(LINE).is_in(batch.rejects["line"].implode()))
+    keys = cast(found["text"], key.type, Spelling.of(key, feed)).values
+    return pl.DataFrame({LINE: found[LINE], "key": keys}).unique(maintain_order=True)
 
 
 def _own(staged: Staged) -> Staged:

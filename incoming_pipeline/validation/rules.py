@@ -1,12 +1,12 @@
 """The columns' rules, as a pandera schema."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from incoming_pipeline.config import Column
+from incoming_pipeline.model.patterns import matching
 from incoming_pipeline.validation.cast import parse
 from incoming_pipeline.validation.flaws import Flaw, Flaws
 from incoming_pipeline.validation.limits import at_least, at_most, literal
@@ -84,10 +84,6 @@ def _allowed(column: Column, texts: Sequence[str], timezone: str) -> pl.Series:
 
 
 def _matching(pattern: str) -> Test:
-    whole = f"^(?:{pattern})$"
-    try:
-        pl.Series([""]).str.contains(whole)
-    except pl.exceptions.PolarsError:  # Polars has no look-around and no back-references
-        matches = re.compile(pattern).fullmatch
-        return lambda v: v.map_elements(lambda text: bool(matches(text)), pl.Boolean)
-    return lambda v: v.str.contains(whole)
+    return lambda values: values.map_batches(
+        lambda texts: matching(texts, pattern, whole=True), pl.Boolean, is_elementwise=True
+    )

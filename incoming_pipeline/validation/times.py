@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import polars as pl
 
@@ -150,9 +151,11 @@ def _date() -> pl.Expr:
 def _local() -> pl.Expr:
     hour, minute, second = (_number(part).fill_null(0) for part in ("hour", "minute", "second"))
     half = pl.col("half").str.to_uppercase()
-    real = pl.when(half.is_null()).then(hour < 24).otherwise(hour.is_between(1, 12))
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "PM") * 12)
     micros = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+    ends_the_day = (hour == 24) & (minute + second + micros == 0) & (date.max > _DATE)
+    in_the_day = (hour < 24) | ends_the_day
+    real = pl.when(half.is_null()).then(in_the_day).otherwise(hour.is_between(1, 12))
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "PM") * 12)
     seconds = _DATE.cast(pl.Int64) * 86400 + hour * 3600 + minute * 60 + second
     on_a_clock = real & (minute < 60) & (second < 60)
     return pl.when(on_a_clock).then(seconds * 10**6 + micros).cast(pl.Datetime("us"))
@@ -173,7 +176,7 @@ def _impossible() -> list[Case]:
             "if it means no value, list it in null_values",
         ),
         (_named("weekday", WEEKDAYS) != _DATE.dt.weekday(), "weekday", "names the wrong weekday"),
-        (_LOCAL.is_null(), "no such time", "is not a time from 00:00:00 to 23:59:59"),
+        (_LOCAL.is_null(), "no such time", "is not a time from 00:00:00 to 24:00:00"),
         (
             pl.col("fraction").str.strip_chars_end("0").str.len_bytes() > 6,
             "too many second digits",

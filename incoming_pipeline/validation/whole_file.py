@@ -17,10 +17,12 @@ from incoming_pipeline.model.sections import Section, place
 from incoming_pipeline.model.table import LINE, Table
 from incoming_pipeline.validation.batches import BatchValidator, Outcome
 from incoming_pipeline.validation.columns import find_name
+from incoming_pipeline.validation.groups import possible_keys
 from incoming_pipeline.validation.parts import Parts, without_lines
 from incoming_pipeline.validation.repeats import Repeats
 from incoming_pipeline.validation.report import describe
 from incoming_pipeline.validation.staged import SUMMARY, Staged
+from incoming_pipeline.validation.stray_quotes import judge_quotes
 from incoming_pipeline.validation.sums import Sums
 
 RowSink = Callable[[pl.DataFrame], None]
@@ -53,6 +55,7 @@ def validate(
     file = _File(feed, columns, validator, folder, group_key, on_rows)
     with ThreadPoolExecutor(1, "reader") as reader:
         for batch in _read_ahead(iter(batches), reader):
+            file.judge_quotes(batch)
             for outcome in validator.outcomes(batch):
                 file.add(outcome)
     # Without its rows, a saved summary would pass for an empty file.
@@ -95,7 +98,12 @@ class _File:
         self._header: tuple[str, ...] | None = None
         self._sections: list[Section] = []
         self._wrong_sums: list[str] = []
+        self._columns, self._doubts_quotes = columns, False
         self._last: Outcome | None = None
+
+    def judge_quotes(self, batch: TextBatch) -> None:
+        if not self._doubts_quotes and (notice := judge_quotes(batch, self._feed, self._columns)):
+            self._notices[notice], self._doubts_quotes = None, True
 
     def add(self, outcome: Outcome) -> None:
         part, batch = self._batches, outcome.batch
@@ -167,6 +175,9 @@ class _File:
         if outcome.dropped and outcome.rows is not None:
             counted = pl.concat([outcome.rows[LINE], outcome.rejects["line"]])
             keys = keys.filter(keys[LINE].is_in(counted.implode()))
+        if outcome.batch.possible_values and outcome.batch.rejects.height:
+            assert self._key
+            keys = pl.concat([keys, possible_keys(outcome.batch, self._key, self._feed)])
         self._parts.write("keys", part, keys)
 
     def _keep_for_later(self, part: int, rows: pl.DataFrame, batch: TextBatch) -> None:

@@ -23,6 +23,7 @@ class Result:
     skipped: int
     notes: list
     sums: dict
+    notices: list
 
 
 def columns_from(columns):
@@ -44,6 +45,7 @@ def read_path(path, columns="k qty", extra_columns="ignore", **format):
         sum(batch.skipped for batch in batches),
         [note for batch in batches for note in batch.notes],
         dict(batches[-1].sums),
+        list(dict.fromkeys(notice for batch in batches for notice in batch.notices)),
     )
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.config.column import OptionalColumn
-from incoming_pipeline_tests.readers.reading import fault_of, read_text
+from incoming_pipeline_tests.readers.reading import fault_of, read_path, read_text
 
 ROWS = [("1", "5"), ("2", "6")]
 
@@ -110,7 +110,7 @@ def test_an_escape_protects_quotes_delimiters_and_itself_only(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("delimiter", [" ", "¦", "\x1f", "]", "\\"])
+@pytest.mark.parametrize("delimiter", [" ", "¦", "\x1f", "]", "\\", "|@|", "||", "¦¦", ", ", "$1"])
 def test_any_declared_delimiter_splits(tmp_path, delimiter):
     content = 'k,qty\n1,5\n"2",6\n'.replace(",", delimiter)
     assert read_text(tmp_path, content, delimiter=delimiter).rows == ROWS
@@ -174,3 +174,42 @@ def test_with_positions_the_first_record_sets_the_count_of_fields(tmp_path):
     result = read_text(tmp_path, "\n5|a|1|b\n7|a|3\n6||2|\n", columns, **settings)
     assert (result.rows, result.rejects) == (ROWS, [(3, "too few fields", "7|a|3")])
     assert "the first record has 2 fields" in fault_of(tmp_path, "5|a\n", columns, **settings)
+
+
+def test_part_of_a_long_delimiter_is_text_and_quotes_protect_the_whole(tmp_path):
+    content = 'k|@|qty\nx|y|@|@\x1f\n"a|@|\nb"|@|5\n|@|\n1|@|2|@|3\n'
+    result = read_text(tmp_path, content, delimiter="|@|")
+    assert (result.rows, result.skipped) == ([("x|y", "@\x1f"), ("a|@|\nb", "5")], 1)
+    assert result.rejects == [(6, "too many fields", "1|@|2|@|3")]
+
+
+def test_with_no_quotes_an_escaped_line_break_is_part_of_the_value(tmp_path):
+    content = "k,qty\na\\\n#b,c\\\\\n#d\\\ne\r\\\nf,g\rh\ni,j\r\n"
+    result = read_text(tmp_path, content, quote=None, escape="\\", skip_lines="^#")
+    assert result.rows == [("a\n#b", "c\\"), ("e\r\nf", "g\rh"), ("i", "j")]
+    assert result.lines == [2, 5, 9]
+
+
+def test_a_dump_whose_lines_end_in_carriage_returns_is_still_split(tmp_path):
+    assert read_text(tmp_path, "k,qty\r1,5\r2,6\r", quote=None, escape="\\").rows == ROWS
+
+
+def test_a_dump_that_ends_in_an_escape_is_refused(tmp_path):
+    assert "cut short" in fault_of(tmp_path, "k,qty\n1,a\\", quote=None, escape="\\")
+
+
+def test_escape_sequences_are_read_only_when_asked_for(tmp_path):
+    content, dump = "k,qty\na\\tb\\n,\\\\n\\q\n", {"quote": None, "escape": "\\"}
+    assert read_text(tmp_path, content, **dump).rows == [("a\\tb\\n", "\\n\\q")]
+    assert read_text(tmp_path, content, **dump, escape_sequences=True).rows == [
+        ("a\tb\n", "\\n\\q")
+    ]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", " \r"])
+def test_a_sea_of_blank_lines_keeps_the_line_numbers(tmp_path, end):
+    sea = end * 2_000_000
+    (tmp_path / "f.csv").write_text(f"k,qty\n{sea} 1,5\n{sea}2,6", newline="")
+    result = read_path(tmp_path / "f.csv")
+    assert (result.rows, result.lines) == ([(" 1", "5"), ("2", "6")], [2_000_002, 4_000_003])
+    assert result.skipped == 4_000_000

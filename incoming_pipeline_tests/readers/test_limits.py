@@ -149,3 +149,10 @@ def test_rows_that_share_one_long_string_are_read_in_little_memory(tmp_path):
 def test_a_row_whose_shared_strings_pass_64_mb_is_refused(tmp_path):
     message = capped(with_one_long_string(tmp_path / "f.xlsx", 1, 3000, 32_000))
     assert message.startswith('sheet "Sheet1", line 2: a record is longer than the limit of 64 MB')
+
+
+def test_900_mb_of_line_ends_are_passed_over(tmp_path):
+    path = tmp_path / "f.gz"
+    blanks = zlib.compress(b"\n" * MB, wbits=31) * 900
+    path.write_bytes(zlib.compress(b"k,qty\n", wbits=31) + blanks + zlib.compress(b"1,5", wbits=31))
+    assert capped(path) == "1 records\n"

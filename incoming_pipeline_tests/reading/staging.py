@@ -9,13 +9,19 @@ from incoming_pipeline.readers import read
 from incoming_pipeline.validation import validate
 
 
-def stage_file(path, feed):
+def stage_file(path, feed, **options):
     columns = feed.columns
     table = Table("f", tuple(TableColumn(c.name, c.type) for c in columns), exists=False)
     given = [column for column in columns if not column.is_from_name]
     batches = read(path, path.name, feed.format, given, extra_columns=feed.extra_columns)
     return validate(
-        batches, feed, columns, table, Path(tempfile.mkdtemp(dir=feed.root)), file_name=path.name
+        batches,
+        feed,
+        columns,
+        table,
+        Path(tempfile.mkdtemp(dir=feed.root)),
+        **options,
+        file_name=path.name,
     )
 
 

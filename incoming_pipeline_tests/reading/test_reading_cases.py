@@ -12,6 +12,7 @@ from incoming_pipeline_tests.support.feeds import make_feed
 
 MONEY = "decimal(9,2)"
 TRAILER = r"^TOTAL\|(?P<rows>\d+)\|(?P<v>\S+)"
+DUMP = {"quote": None, "escape": "\\", "null_values": ["\\N"]}
 
 
 def prepare(folder, content, type, format):
@@ -73,6 +74,18 @@ LOADED = {
     "a quoted line break": ('id,v\na,"one\ntwo"\n', "text", {}, ["one\ntwo"]),
     "carriage returns alone": ("id,v\ra,1\rb,2\r", "integer", {}, [1, 2]),
     "UTF-16": ("id\tv\r\na\t£ñ\r\n".encode("utf-16"), "text", {"encoding": "utf-16"}, ["£ñ"]),
+    "the end of a day": (
+        file_of("2024-02-29 24:00", "2024-12-31T24:00:00.000"),
+        "timestamp",
+        {},
+        [datetime(2024, 3, 1), datetime(2025, 1, 1)],
+    ),
+    "a dump's null and its look-alike": (
+        "id\tv\na\t\\N\nb\t\\\\N\nc\tfirst\\\nsecond\n",
+        "text",
+        DUMP,
+        [None, "\\N", "first\nsecond"],
+    ),
     "a true trailer": ("id|v\na|1.5\nb|2\nTOTAL|2|3.50\n", MONEY, {"trailer": TRAILER}, [1.5, 2]),
 }
 
@@ -90,6 +103,10 @@ REFUSED = {
     "a fault below a quoted break": ('T\nid,v\n"a\nb",1\n\nc,few\n', "integer", {}, ["line 6"]),
     "a header twice": ("id,v,V\na,1,2\n", "integer", {}, ["column v"]),
     "undeclared Windows text": (file_of("£ñ").encode("cp1252"), "text", {}, ["encoding"]),
+    "past the end of a day": (file_of("2024-02-29 24:00:01"), "timestamp", {}, ["not a time"]),
+    "past the last day": (file_of("9999-12-31 24:00"), "timestamp", {}, ["not a time"]),
+    "a look-alike of null": ("id\tv\na\t\\N\nb\t\\\\N\n", "integer", DUMP, ["1 of 2", "line 3"]),
+    "a flood of digits": (file_of("1", "7" * 20_000, "x"), MONEY, {}, ["2 of 3", "far too long"]),
     "a wrong count": ("id|v\na|1\nTOTAL|2|1\n", MONEY, {"trailer": TRAILER}, ["trailer"]),
     "a wrong sum": ("id|v\na|1\nTOTAL|1|2\n", MONEY, {"trailer": TRAILER}, ["trailer", "sum"]),
 }

@@ -1,0 +1,39 @@
+"""Users' regular expressions, which are Python's. Polars runs them where it is sure to agree."""
+
+import re
+from contextlib import suppress
+
+import polars as pl
+
+_ESCAPE = r"\\(?:[dDsSwWtnrfv]|x[0-9A-Fa-f]{2}|[ -/:;=?@\[-`{-~])"
+# Polars takes [, &&, -- and ~~ in a class for operations on sets.
+_CLASS = rf"\[\^?+(?:[^\[\]\\&~-]|{_ESCAPE}|&(?!&)|~(?!~)|-(?!-))+\]"
+_REPEAT = r"(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})\??+(?!\+)"
+_GROUP = r"\((?:\?:|\?P<[A-Za-z_][A-Za-z0-9_]*>|(?!\?))"
+_COMMON_SYNTAX = re.compile(
+    rf"(?:\(\?i\))?(?:[^\\\[\]({{}}*+?]|{_ESCAPE}|\\[Ab]|{_CLASS}|{_REPEAT}|{_GROUP})*"
+)
+_USES_UNICODE_TABLES = re.compile(r"\\[dDsSwWb]|^\(\?i")
+
+
+def matching(texts: pl.Series, pattern: str, *, whole: bool = False) -> pl.Series:
+    """What `re.search`, or `re.fullmatch`, says of each text. A null stays a null."""
+    if _COMMON_SYNTAX.fullmatch(pattern):
+        with suppress(pl.exceptions.ComputeError):  # too large for Polars' engine
+            found = texts.str.contains(f"^(?:{pattern})$" if whole else pattern)
+            rows = _doubtful(texts, pattern)
+            return found.scatter(rows, _in_python(texts.gather(rows), pattern, whole))
+    return _in_python(texts, pattern, whole)
+
+
+def _doubtful(texts: pl.Series, pattern: str) -> pl.Series:
+    """The two differ on what is a letter, digit or space, and on `$` before a last line break."""
+    if _USES_UNICODE_TABLES.search(pattern):
+        return texts.str.contains(r"[^\t -~]").arg_true()
+    return (texts if "$" in pattern else texts.clear()).str.ends_with("\n").arg_true()
+
+
+def _in_python(texts: pl.Series, pattern: str, whole: bool) -> pl.Series:
+    test = re.compile(pattern).fullmatch if whole else re.compile(pattern).search
+    found = [None if text is None else test(text) is not None for text in texts.to_list()]
+    return pl.Series(texts.name, found, pl.Boolean)

@@ -1,0 +1,79 @@
+"""From a file's encoding to UTF-8."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from incoming_pipeline.config import Format
+from incoming_pipeline.model.errors import FileFault
+
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or zip file. Name it .xlsx or .zip, or set format.type",
+    b"\x1f\x8b\x08": "compressed with gzip. Name it .gz",
+    b"\xd0\xcf\x11\xe0": "an old Office file, such as .xls. Save it as .csv or .xlsx",
+}
+
+# A byte that is kept passes through the decoder as a lone surrogate, which no text has.
+_KEEP = "incoming.keep"
+_KEPT = re.compile("[\udc00-\udcff]")
+
+
+def _as_surrogates(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error(_KEEP, _as_surrogates)
+
+
+def is_ebcdic(encoding: str) -> bool:
+    return "\n".encode(encoding) == b"%"
+
+
+class Decoder:
+    def __init__(self, format: Format) -> None:
+        self._format = format
+        self._keeps = format.undecodable == "keep"
+        self.has_kept_bytes = False
+
+    def as_utf8(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Raises UnicodeError, once the text before the fault has gone out."""
+        has_own_line_end = is_ebcdic(self._format.encoding)
+        at_start = True
+        for text in self._decode(chunks):
+            if at_start and text:
+                text, at_start = text.removeprefix("\ufeff"), False
+            if self._keeps:
+                text = self._spell_kept_bytes(text)
+            yield (text.replace("\x85", "\n") if has_own_line_end else text).encode()
+
+    def failure(self, where: str) -> FileFault:
+        is_raw = self._format.type == "raw"
+        return FileFault(
+            f"{where} is not {self._format.encoding} text. Set format.encoding to the one that "
+            "the sender uses, such as utf-8, cp1252 or utf-16"
+            + (". To land it as it is, set format.undecodable: keep" if is_raw else "")
+        )
+
+    def _spell_kept_bytes(self, text: str) -> str:
+        text = text.replace("\ufffd", "\ufffd\ufffd")
+        text, count = _KEPT.subn(lambda byte: f"\ufffd{ord(byte[0]) & 0xFF:02X}", text)
+        self.has_kept_bytes |= count > 0
+        return text
+
+    def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
+        errors = _KEEP if self._keeps else "strict"
+        decoder = codecs.getincrementaldecoder(self._format.encoding)(errors)
+        for index, chunk in enumerate(chunks):
+            for signature, what in _NOT_TEXT.items():
+                if index == 0 and chunk.startswith(signature):
+                    raise FileFault(f"the file is not text: it is {what}")
+            state = decoder.getstate()
+            try:
+                yield decoder.decode(chunk)
+            except UnicodeDecodeError as error:
+                # The text before the fault goes out first, so that the message can give its line.
+                decoder.setstate(state)
+                yield decoder.decode(chunk[: max(0, len(chunk) - len(error.object) + error.start)])
+                raise
+        yield decoder.decode(b"", final=True)

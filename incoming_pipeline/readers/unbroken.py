@@ -1,0 +1,110 @@
+"""Fixed-width records with no line ends between them."""
+
+from collections.abc import Callable, Iterator
+
+import polars as pl
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.readers.decoding import is_ebcdic
+from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.text import STAND_IN, TEXT, Block, Text
+from incoming_pipeline.readers.widths import may_count_bytes, spread
+
+
+class UnbrokenText(Text):
+    """Each `record_length` characters or bytes stand for a line."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        assert request.format.record_length
+        self._length = request.format.record_length
+        self._counts_bytes = may_count_bytes(request.format)
+        self._records: list[str] = []
+        self._rest = ""
+        self._extra_bytes = 0
+        """How many more bytes than characters the file has had."""
+
+    def ahead(self) -> Iterator[str]:
+        index = 0
+        while index < len(self._records) or self._fill():
+            yield self._records[index] + "\n"
+            index += 1
+
+    def skip(self, count: int = 1) -> None:
+        del self._records[:count]
+        self.line += count
+
+    def blocks(
+        self, keep_last: bool, needs_blank_lines: Callable[[bytes], bool]
+    ) -> Iterator[tuple[Block, bytes, int]]:
+        more = True
+        while more:
+            if count := self._last_with_text() if keep_last else len(self._records):
+                lines = pl.int_range(self.line, self.line + count, eager=True)
+                block = Block(pl.DataFrame({LINE: lines, TEXT: self._records[:count]}))
+                del self._records[:count]
+                self.line += count
+                yield block, b"", 0
+            more = self._fill()
+        self.last_line = next(iter(self._records), None)
+
+    def _last_with_text(self) -> int:
+        places = reversed(range(len(self._records)))
+        return next((p for p in places if self._records[p].strip()), len(self._records))
+
+    def _fill(self) -> bool:
+        while (chunk := self._next_chunk()) is not None:
+            text, length = self._rest + self._counted(chunk.decode()), self._length
+            # A line end or a Ctrl-Z may close the file, so it waits for what follows.
+            end = len(text.rstrip("\r\n\x1a")) if len(text) % length else len(text)
+            end -= end % length
+            self._rest = text[end:]
+            if end:
+                self._add([text[start : start + length] for start in range(0, end, length)])
+                return True
+        self._check_end()
+        return False
+
+    def _counted(self, text: str) -> str:
+        """With one character for each unit of `record_length`."""
+        if not self._counts_bytes:
+            return text
+        in_bytes: str = spread(pl.Series([text]), self._format.encoding).item()
+        self._extra_bytes += len(in_bytes) - len(text)
+        return in_bytes if self._format.widths == "bytes" else text
+
+    def _add(self, records: list[str]) -> None:
+        texts = pl.Series(records)
+        # A mainframe's packed numbers can hold the bytes of a line end.
+        line_end = r"^[\r\n]" if is_ebcdic(self._format.encoding) else r"[\r\n][^\r\n]|^[\r\n]"
+        for pattern, fault in (
+            (line_end, "holds a line end. Remove format.record_length if the file has lines"),
+            (f"^{STAND_IN}", "starts within a character. Check format.record_length and widths"),
+        ):
+            for index in texts.str.contains(pattern).arg_true().head(1):
+                raise FileFault(f"{self._place(index)}: this record {fault}")
+        if self._extra_bytes:
+            records = texts.str.replace_all(STAND_IN, "").to_list()
+        self._records += records
+
+    def _check_end(self) -> None:
+        if rest := self._rest.rstrip("\r\n\x1a"):
+            unit = self._format.widths or "characters"
+            raise FileFault(
+                f"{self._here()}: the last record has {len(rest)} {unit}, and "
+                f"format.record_length is {self._length}. The file may be cut short; if not, "
+                "check format.record_length and format.widths"
+            )
+        fits_in_bytes = self._extra_bytes and self._extra_bytes % self._length == 0
+        if fits_in_bytes and self._format.widths is None:
+            raise FileFault(
+                "the file splits into whole records both by characters and by bytes, and the "
+                "two differ. Set format.widths to characters or bytes"
+            )
+
+    def _here(self) -> str:
+        return self._place(0)
+
+    def _place(self, index: int) -> str:
+        return f"line {self.line + len(self._records) + index}"
