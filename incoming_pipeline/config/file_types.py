@@ -26,7 +26,11 @@ FORMATS = {
 
 # Each module has `unwrap(request)`, which gives the contents inside `request.content`.
 WRAPPINGS = (
-    FileType("wrappings.gzip", (".gz",), is_packed=True),
+    FileType("wrappings.gzip", (".gz", ".tgz"), is_packed=True),
+    FileType("wrappings.bzip2", (".bz2",), is_packed=True),
+    FileType("wrappings.xz", (".xz",), is_packed=True),
+    FileType("wrappings.zstandard", (".zst",), is_packed=True),
+    FileType("wrappings.tar", (".tar",)),
     FileType("wrappings.zip", (".zip",), is_packed=True),
 )
 

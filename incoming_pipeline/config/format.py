@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SecretStr
 
 from incoming_pipeline.config.file_types import FORMATS, format_by_name
 from incoming_pipeline.config.values import Regex, Regexes, Scalar, Scalars, Settings
@@ -43,6 +43,10 @@ Character = Annotated[str, AfterValidator(_character)]
 class Format(Settings):
     type: FormatType | None = None
     """xlsx for a workbook's extension, else delimited."""
+    member: Scalar | None = Field(default=None, min_length=1)
+    """A glob for the files to read in a zip or tar archive. By default it must hold just one."""
+    password: SecretStr | None = Field(default=None, repr=False)
+    """For a zip. ${VAR} comes from the environment or .env."""
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     """The text's encoding. It is never detected."""
     undecodable: Literal["refuse", "keep"] = "refuse"

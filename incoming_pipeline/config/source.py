@@ -65,7 +65,8 @@ class Source:
             return self._loader.construct_object(node)
         if node.tag.endswith(":null") and not (location and isinstance(location[-1], int)):
             return None
-        if setting in ("databases", "alerts", "logging", "params", "folder"):
+        is_password = setting == "format" and location[-1] == "password"
+        if is_password or setting in ("databases", "alerts", "logging", "params", "folder"):
             return _VARIABLE.sub(lambda match: self._variable(match, location), node.value)
         return node.value
 

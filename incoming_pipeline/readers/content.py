@@ -5,9 +5,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import IO, Any, BinaryIO, Self
 
 from incoming_pipeline.readers import unpack
+
+_START_BYTES = 512
+_PIECE_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Content:
     progress: Callable[[], float]
     """The share of the delivered file that has been read."""
     member: str | None = None
-    """Its name in the archive that holds it."""
+    """The name of the member that it is, or is in, in the outermost archive."""
     file: BinaryIO | None = None
     """The delivered file, if these are its own bytes."""
 
@@ -34,9 +39,22 @@ class Content:
         """What a wrapping of one file holds: it has this name, less the last suffix."""
         return replace(self, name=self.name.rpartition(".")[0], chunks=chunks, file=None)
 
+    def peek(self) -> tuple[bytes, Self]:
+        """Its first bytes, and a content to read in place of this one."""
+        if self.file:
+            start = self.file.read(_START_BYTES)
+            self.file.seek(0)
+            return start, self
+        start = next(self.chunks, b"")
+        return start, replace(self, chunks=chain([start] if start else [], self.chunks))
+
+    def pieces(self) -> Iterator[bytes]:
+        """Small ones, for a decompressor, so that what it has taken is a measure of its growth."""
+        return iter(partial(self.stream().read, _PIECE_BYTES), b"")
+
     def stream(self) -> BinaryIO:
         """For a library that reads a file from start to end."""
-        return self.file or io.BufferedReader(_Stream(self.chunks))
+        return self.file or io.BufferedReader(PieceStream(self.chunks))
 
     @contextmanager
     def seekable(self) -> Iterator[BinaryIO]:
@@ -59,7 +77,9 @@ def chunks_of(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     return iter(lambda: stream.read(unpack.CHUNK_BYTES), b"")
 
 
-class _Stream(io.RawIOBase):
+class PieceStream(io.RawIOBase):
+    """A file that gives at most one piece at a read."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self._held = memoryview(b"")

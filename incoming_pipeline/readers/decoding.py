@@ -7,12 +7,6 @@ from collections.abc import Iterator
 from incoming_pipeline.config import Format
 from incoming_pipeline.model.errors import FileFault
 
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or zip file. Name it .xlsx or .zip, or set format.type",
-    b"\x1f\x8b\x08": "compressed with gzip. Name it .gz",
-    b"\xd0\xcf\x11\xe0": "an old Office file, such as .xls. Save it as .csv or .xlsx",
-}
-
 # A byte that is kept passes through the decoder as a lone surrogate, which no text has.
 _KEEP = "incoming.keep"
 _KEPT = re.compile("[\udc00-\udcff]")
@@ -64,10 +58,7 @@ class Decoder:
     def _decode(self, chunks: Iterator[bytes]) -> Iterator[str]:
         errors = _KEEP if self._keeps else "strict"
         decoder = codecs.getincrementaldecoder(self._format.encoding)(errors)
-        for index, chunk in enumerate(chunks):
-            for signature, what in _NOT_TEXT.items():
-                if index == 0 and chunk.startswith(signature):
-                    raise FileFault(f"the file is not text: it is {what}")
+        for chunk in chunks:
             state = decoder.getstate()
             try:
                 yield decoder.decode(chunk)

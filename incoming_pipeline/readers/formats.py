@@ -9,7 +9,6 @@ from incoming_pipeline.config import Column, Format
 from incoming_pipeline.config.file_types import FORMATS
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
-from incoming_pipeline.model.sections import Section
 from incoming_pipeline.readers.content import Content
 from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import ExtraColumns, Request
@@ -31,7 +30,7 @@ def read(
     """
     with path.open("rb") as file:
         requests = unwrap(Request(Content.of(file, file_name), format, columns, extra_columns))
-        yield from in_sequence((_section(request), _batches(request)) for request in requests)
+        yield from in_sequence((request.section, _batches(request)) for request in requests)
 
 
 def previews(path: Path, format: Format) -> list[Preview]:
@@ -46,10 +45,6 @@ def previews(path: Path, format: Format) -> list[Preview]:
 def _reader(request: Request) -> ModuleType:
     type = FORMATS[request.format.type_of(request.content.name)]
     return import_module(f"incoming_pipeline.readers.{type.module}")
-
-
-def _section(request: Request) -> Section:
-    return Section(member=request.content.member)
 
 
 def _batches(request: Request) -> Iterator[TextBatch]:

@@ -7,6 +7,7 @@ COLUMNS = 10_000
 GROWTH_BYTES = 1 << 30
 GROWTH_TIMES = 1_000
 WRAPPINGS = 5
+MEMBERS = 100_000
 
 
 def record_too_long(where: str, advice: str = "Check the file's line ends") -> FileFault:

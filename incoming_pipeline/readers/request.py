@@ -6,6 +6,7 @@ from typing import Literal
 
 from incoming_pipeline.config import Column, Format
 from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.sections import Section
 from incoming_pipeline.readers.content import Content
 
 ExtraColumns = Literal["ignore", "fail"]
@@ -17,6 +18,14 @@ class Request:
     format: Format
     columns: Sequence[Column]
     extra_columns: ExtraColumns = "ignore"
+
+    @property
+    def section(self) -> Section:
+        """Messages name a member only if there could be several."""
+        member = self.content.member
+        return Section(
+            member, title=f"member {shown(member)}" if member and self.format.member else ""
+        )
 
     def undeclared(self, names: Sequence[str]) -> tuple[str, ...]:
         """The note for a file's undeclared columns, unless they fail it."""

@@ -1,6 +1,7 @@
 """Reading several members or sheets as one delivery."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
@@ -13,17 +14,29 @@ from incoming_pipeline.model.table import LINE
 
 def in_sequence(sections: Iterable[tuple[Section, Iterable[TextBatch]]]) -> Iterator[TextBatch]:
     """Each section numbers its own lines from 1. Here they run on, and its faults name it."""
-    last_line = 0
+    last_line, columns = 0, None
     for section, batches in sections:
         lines_before = last_line
-        try:
+        with faults_of(section):
             for batch in batches:
+                columns = columns or {*batch.values.columns}
+                if section.title and (differing := columns ^ {*batch.values.columns}):
+                    raise FileFault(
+                        f"its columns are not those of the ones before it: {min(differing)} is in "
+                        "some and not in others. Ask for them with one header"
+                    )
                 own_last = max(batch.last_line, _last(batch.values[LINE]))
                 own_last = max(own_last, _last(batch.rejects["line"]))
                 last_line = max(last_line, lines_before + own_last)
                 yield replace(_moved(_named(batch, section), lines_before), last_line=last_line)
-        except FileFault as fault:
-            raise FileFault(_about(section, str(fault))) from None
+
+
+@contextmanager
+def faults_of(section: Section) -> Iterator[None]:
+    try:
+        yield
+    except FileFault as fault:
+        raise FileFault(_about(section, str(fault))) from None
 
 
 def _last(lines: pl.Series) -> int:

@@ -14,7 +14,6 @@ from incoming_pipeline.validation.respelling import mapped, stripped, unpunched
 from incoming_pipeline.validation.spelling import SPACES, Spelling
 from incoming_pipeline.validation.times import Times
 
-
 _LONGEST = 10_000
 
 

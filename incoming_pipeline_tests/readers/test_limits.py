@@ -1,13 +1,17 @@
 """Each limit is refused in a process that is killed if it takes much memory or processor time."""
 
+import gzip
+import io
 import subprocess
 import sys
 import zipfile
 import zlib
+from functools import partial
 
 import pytest
 import xlsxwriter
 
+from incoming_pipeline.readers.wrappings.zstandard import zstd
 from incoming_pipeline_tests.readers.reading import read_path, rewrite, save, workbook_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")]
@@ -156,3 +160,25 @@ def test_900_mb_of_line_ends_are_passed_over(tmp_path):
     blanks = zlib.compress(b"\n" * MB, wbits=31) * 900
     path.write_bytes(zlib.compress(b"k,qty\n", wbits=31) + blanks + zlib.compress(b"1,5", wbits=31))
     assert capped(path) == "1 records\n"
+
+
+def streams(compress):
+    """1.1 GB of short records."""
+    return compress(b"1\n" * (MB // 2)) * 1100
+
+
+def zipped(compressed):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("f.zst", compressed)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("name", ["f.zst", "f.gz.gz", "f.zip.gz"])
+def test_growth_is_limited_through_every_wrapping(tmp_path, name):
+    content = {
+        "f.zst": lambda: streams(zstd.compress),
+        "f.gz.gz": lambda: gzip.compress(streams(partial(gzip.compress, compresslevel=1))),
+        "f.zip.gz": lambda: gzip.compress(zipped(streams(zstd.compress))),
+    }[name]()
+    (tmp_path / name).write_bytes(content)
+    assert "the limit of 1 GB and 1,000 times its size" in capped(tmp_path / name, "raw")

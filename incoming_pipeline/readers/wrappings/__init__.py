@@ -3,40 +3,73 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
-from incoming_pipeline.config.file_types import wrapping_of
+from incoming_pipeline.config.file_types import FORMATS, wrapping_of
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import limits, unpack
+from incoming_pipeline.readers.content import Content
 from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.sections import faults_of
+from incoming_pipeline.readers.signatures import refuse_another_kind
+
+_SUSPECT_TIMES = 50
 
 
 def unwrap(request: Request) -> Iterator[Request]:
     """A request for each file inside the wrappings. Each is read before the next is asked for."""
-    assert request.content.file
-    yield from _Unwrapping(unpack.size_of(request.content.file)).inside(request, 0)
+    return _Unwrapping(request).inside(request, 0)
 
 
 class _Unwrapping:
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, delivered: Request, *, is_trial: bool = False) -> None:
+        assert delivered.content.file
+        self._delivered, self._file = delivered, delivered.content.file
+        self._size = unpack.size_of(self._file)
+        self._is_tried = is_trial
         self._unpacked = [0] * limits.WRAPPINGS
         """The bytes that have come out at each depth, of all members together."""
 
     def inside(self, request: Request, depth: int) -> Iterator[Request]:
-        wrapping = wrapping_of(request.content.name)
+        name, wrapping = request.content.name, wrapping_of(request.content.name)
+        with faults_of(request.section):
+            start, content = request.content.peek()
+            refuse_another_kind(start, wrapping or FORMATS[request.format.type_of(name)])
+        request = replace(request, content=content)
         if wrapping is None:
             yield request
             return
         if depth == limits.WRAPPINGS:
             raise FileFault(f"the file has more than the limit of {depth} wrappings")
         module = import_module(f"incoming_pipeline.readers.{wrapping.module}")
-        for found in module.unwrap(request):
-            content = replace(found, chunks=self._counted(found.chunks, depth))
-            yield from self.inside(replace(request, content=content), depth + 1)
-            content.finish()
+        with faults_of(request.section):
+            for found in module.unwrap(request):
+                inner = replace(found, chunks=self._counted(found.chunks, depth))
+                yield from self.inside(replace(request, content=inner), depth + 1)
+                inner.finish()
 
-    def _counted(self, chunks: Iterator[bytes], depth: int) -> Iterator[bytes]:
-        for chunk in chunks:
-            self._unpacked[depth] += len(chunk)
+    def _counted(self, pieces: Iterator[bytes], depth: int) -> Iterator[bytes]:
+        """In chunks of the usual size, whatever size the wrapping gives."""
+        held: list[bytes] = []
+        size = 0
+        for piece in pieces:
+            held.append(piece)
+            size += len(piece)
+            self._unpacked[depth] += len(piece)
             limits.check_growth(self._size, self._unpacked[depth])
-            yield chunk
+            if size >= unpack.CHUNK_BYTES:
+                self._try_if_suspect(self._unpacked[depth])
+                chunk, held, size = b"".join(held), [], 0
+                yield chunk
+        if size:
+            yield b"".join(held)
+
+    def _try_if_suspect(self, unpacked: int) -> None:
+        """Unpacks ahead of the reader, which would take minutes to parse its way to the limit."""
+        if self._is_tried or unpacked < _SUSPECT_TIMES * self._file.tell():
+            return
+        self._is_tried = True
+        with Path(self._file.name).open("rb") as file:
+            trial = replace(self._delivered, content=Content.of(file, self._delivered.content.name))
+            for _ in _Unwrapping(trial, is_trial=True).inside(trial, 0):
+                pass

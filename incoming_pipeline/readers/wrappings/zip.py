@@ -1,39 +1,93 @@
-"""Zip archives."""
+"""Zip archives, with Deflate64 and passwords."""
 
-import zipfile
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import PurePosixPath
+from functools import partial
+from typing import Any
+
+import inflate64
+from pyzipper import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED, AESZipFile, BadZipFile
+from pyzipper.zipfile_aes import AESZipExtFile
 
 from incoming_pipeline.model.errors import FileFault
-from incoming_pipeline.readers import unpack
+from incoming_pipeline.readers import limits, unpack
 from incoming_pipeline.readers.content import Content, chunks_of
-from incoming_pipeline.readers.request import Request, listed, shown
+from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.wrappings.members import Member, choose, contents
+
+_DEFLATE64 = 9
+_DAMAGE = (BadZipFile, KeyError, ValueError, struct.error)
 
 
 def unwrap(request: Request) -> Iterator[Content]:
-    content = request.content
+    content, secret = request.content, request.format.password
+    password = secret.get_secret_value().encode() if secret else None
     with content.seekable() as file:
-        with unpack.damage_is_a_fault(".zip file"):
-            archive = unpack.open_zip(file)
+        with unpack.damage_is_a_fault(".zip file", *_DAMAGE):
+            archive = _Archive(file)
         if "[Content_Types].xml" in archive.namelist():
             file.seek(0)
             yield replace(Content.of(file, f"{content.name}.xlsx"), member=content.member)
             return
-        members = [member for member in archive.infolist() if _is_content(member.filename)]
-        if len(members) != 1:
-            names = listed([shown(member.filename) for member in members]) or "none"
-            raise FileFault(f"a .zip must hold exactly one file, and this holds {names}")
-        name = members[0].filename
-        yield Content(name, _chunks(archive, members[0]), content.progress, member=name)
+        members = (
+            Member(entry.filename, entry.file_size, partial(_chunks, archive, entry, password))
+            for entry in archive.infolist()
+        )
+        chosen = choose(request, members, ".zip")
+        limits.check_growth(unpack.size_of(file), sum(member.size for member in chosen))
+        yield from contents(content, chosen)
 
 
-def _chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    with unpack.damage_is_a_fault(".zip file"), archive.open(member) as stream:
-        yield from chunks_of(stream)
+def _chunks(archive: "_Archive", entry: Any, password: bytes | None) -> Iterator[bytes]:
+    if entry.is_encrypted and not password:
+        raise FileFault("the file is protected by a password. Set format.password")
+    # The old cipher lets one wrong password in 256 through, which then looks like damage.
+    may_be_wrong = entry.is_encrypted and entry.wz_aes_version is None
+    what = "password in format.password is wrong, or the .zip file" if may_be_wrong else ".zip file"
+    with unpack.damage_is_a_fault(what, *_DAMAGE):
+        try:
+            stream = archive.open(entry, pwd=password)
+        except NotImplementedError as error:
+            raise FileFault(f"the .zip uses {error}. Ask for it with Deflate and AES") from None
+        except RuntimeError:
+            raise FileFault("format.password does not open the .zip. Correct it") from None
+        with stream:
+            is_bounded = entry.compress_type in (ZIP_STORED, ZIP_DEFLATED)
+            yield from chunks_of(stream) if is_bounded else iter(partial(stream.read, 1 << 16), b"")
 
 
-def _is_content(name: str) -> bool:
-    path = PurePosixPath(name)
-    from_finder = "__MACOSX" in path.parts or path.name == ".DS_Store"
-    return not name.endswith("/") and not from_finder
+class _Inflater:
+    def __init__(self) -> None:
+        self._inflater = inflate64.Inflater()
+
+    @property
+    def eof(self) -> bool:
+        return bool(self._inflater.eof)
+
+    def decompress(self, data: bytes) -> bytes:
+        return bytes(self._inflater.inflate(data))
+
+
+class _MemberStream(AESZipExtFile):  # type: ignore[misc]
+    MIN_READ_SIZE = 1
+
+    def get_decompressor(self, compress_type: int) -> Any:
+        is_ours = compress_type == _DEFLATE64
+        return _Inflater() if is_ours else super().get_decompressor(compress_type)
+
+    def _read2(self, size: int) -> Any:
+        """Only Deflate's output can be capped, so the other methods get little at a time."""
+        if self._compress_type in (ZIP_STORED, ZIP_DEFLATED):
+            return super()._read2(max(size, 4096))
+        return super()._read2(128 if self._compress_type == ZIP_BZIP2 else 4096)
+
+    def check_integrity(self) -> None:
+        # The last packed bytes may give no text, and the cipher's check covers them too.
+        while self._read2(unpack.CHUNK_BYTES):
+            pass
+        super().check_integrity()
+
+
+class _Archive(AESZipFile):  # type: ignore[misc]
+    zipextfile_cls = _MemberStream

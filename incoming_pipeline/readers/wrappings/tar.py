@@ -1,0 +1,45 @@
+"""Tar archives."""
+
+import tarfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import BinaryIO
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers import limits, unpack
+from incoming_pipeline.readers.content import Content, chunks_of
+from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.wrappings.members import Member, choose, contents
+
+_damage_is_a_fault = partial(unpack.damage_is_a_fault, ".tar file", tarfile.TarError, ValueError)
+
+
+def unwrap(request: Request) -> Iterator[Content]:
+    with request.content.seekable() as file:
+        with _damage_is_a_fault():
+            members = _members(file)
+        yield from contents(request.content, choose(request, members, ".tar"))
+
+
+def _members(file: BinaryIO) -> list[Member]:
+    archive = tarfile.TarFile(fileobj=file, encoding="utf-8", errors="replace")
+    entries = list(islice(archive, limits.MEMBERS + 1))
+    if len(entries) > limits.MEMBERS:
+        raise FileFault(f"the .tar holds more than the limit of {limits.MEMBERS:,} files")
+    # tarfile takes a missing or damaged header for the archive's end.
+    file.seek(archive.offset)
+    if file.read(2 * tarfile.BLOCKSIZE) not in (tarfile.NUL * 512, tarfile.NUL * 1024):
+        raise EOFError("it has no end mark")
+    return [
+        Member(entry.name, entry.size, partial(_chunks, archive, entry), entry.isfile())
+        for entry in entries
+        if not entry.isdir()
+    ]
+
+
+def _chunks(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> Iterator[bytes]:
+    with _damage_is_a_fault():
+        stream = archive.extractfile(entry)
+        assert stream
+        yield from chunks_of(stream)
