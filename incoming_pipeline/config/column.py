@@ -19,6 +19,8 @@ class Capture(Settings):
 
     name: Regex | None = None
     """Searched for in the file's name, in any letter case."""
+    line: Regex | None = None
+    """Searched for in each line. The latest match above a record gives its value."""
 
     @model_validator(mode="after")
     def _has_one_pattern_with_a_group(self) -> Self:
@@ -31,7 +33,7 @@ class Capture(Settings):
         return self
 
 
-FromWord = Literal["file_date", "file_name"]
+FromWord = Literal["file_date", "file_name", "sheet", "member"]
 
 
 def _from(value: object) -> object:

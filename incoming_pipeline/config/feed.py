@@ -240,6 +240,8 @@ class Feed(FeedSettings):
         for setting in ("widths", "record_length"):
             if getattr(layout, setting) and layout.type != "fixed":
                 raise SettingError("it needs format: {type: fixed}", "format", setting)
+        if layout.header_rows > 1 and not layout.has_header:
+            raise SettingError("it needs header: true", "format", "header_rows")
         if layout.escape_sequences and layout.escape in (None, layout.quote):
             raise SettingError("it needs an escape, such as '\\'", "format", "escape_sequences")
         if layout.undecodable == "keep" and not self.is_raw:
@@ -254,8 +256,10 @@ class Feed(FeedSettings):
             raise SettingError(
                 "it does the whole load: remove transform, checks and mode", "handler"
             )
-        known = {"rows", *(column.name for column in self.columns)}
+        known = {"rows", "lines", *(column.name for column in self.columns)}
         unknown = sorted({*re.compile(layout.trailer or "").groupindex} - known)
         if unknown and (self.columns or self.is_raw):
-            raise SettingError(f"group {unknown[0]} must be rows or a column", "format", "trailer")
+            raise SettingError(
+                f"group {unknown[0]} must be rows, lines or a column", "format", "trailer"
+            )
         return self

@@ -61,6 +61,8 @@ class Format(Settings):
     """Whether a letter after the escape stands for a control character, as in database dumps."""
     header: bool | None = None
     """Whether a line names the columns. True by default, but for fixed and raw."""
+    header_rows: int = Field(default=1, ge=1, le=20)
+    """How many rows the header has. A column's parts are joined with a space."""
     widths: Literal["characters", "bytes"] | None = None
     """What fixed widths count. By default characters, unless a line's length says otherwise."""
     record_length: int | None = Field(default=None, ge=1, le=1 << 24)

@@ -12,8 +12,15 @@ from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.fields import COUNT, FIELDS, split_any, split_regular
-from incoming_pipeline.readers.head import dialect_of, preview, readings, take_hint
-from incoming_pipeline.readers.header import Header, HeaderSearch, positions
+from incoming_pipeline.readers.head import (
+    Reading,
+    dialect_of,
+    preview,
+    readings,
+    take_hint,
+    with_rows_below,
+)
+from incoming_pipeline.readers.header import Header, HeaderSearch, joined_names, positions
 from incoming_pipeline.readers.other_readings import enclosed_lines, escaped_values, possible_values
 from incoming_pipeline.readers.records import batches, record_rejects
 from incoming_pipeline.readers.request import Request
@@ -34,24 +41,34 @@ def read(request: Request) -> Iterator[TextBatch]:
         layout = _without_header(request, delimiter)
     else:
         raise FileFault("a text file with no header needs format.delimiter")
-    yield from batches(text, request.format, layout.dialect, partial(_Splitter, request, layout))
+    yield from batches(text, request, layout.dialect, partial(_Splitter, request, layout))
 
 
 @dataclass(frozen=True)
 class _Layout:
     dialect: Dialect
     header: Header
-    text: str | None = None
-    """The header as written. None when the file has none."""
+    rows: tuple[str, ...] = ()
+    """The header's rows as written, if the file has a header."""
 
 
 def _from_header(request: Request, text: Text, delimiter: str | None) -> _Layout:
-    search = HeaderSearch(request.columns)
-    for reading in readings(text, request.format, delimiter):
-        if header := search.match(reading.names, f"line {reading.line}"):
-            text.skip(reading.lines)
-            return _Layout(reading.dialect, header, reading.text)
+    search, count = HeaderSearch(request.columns), request.format.header_rows
+    for first in readings(text, request.format, delimiter):
+        rows, names = [first], first.names
+        if count > 1:
+            rows = with_rows_below(text, first, count) if _may_be_top_row(first, request) else []
+            names = joined_names([row.names for row in rows], request.columns)
+        if header := search.match(names, f"line {first.line}"):
+            text.skip(sum(row.lines for row in rows))
+            return _Layout(first.dialect, header, tuple(row.text for row in rows))
     raise search.failure()
+
+
+def _may_be_top_row(reading: Reading, request: Request) -> bool:
+    """A blank line or a title would add nothing, and leave the header's last row as a record."""
+    is_split = len(reading.names) > 1 or len(request.columns) == 1
+    return is_split and bool("".join(reading.names).strip())
 
 
 def _without_header(request: Request, delimiter: str) -> _Layout:
@@ -64,17 +81,17 @@ class _Splitter:
     def __init__(self, request: Request, layout: _Layout, sample: pl.DataFrame) -> None:
         self._request = request
         self._dialect = layout.dialect
-        self._header_text = layout.text
+        self._header_rows = layout.rows
         header = layout.header
         self._places = header.places
-        self._header = tuple(header.names) if layout.text else None
+        self._header = tuple(header.names) if layout.rows else None
         self._width, self._named = len(header.names), header.named_width
         self._unnamed = header.unnamed
-        self._standard = "the header has" if layout.text else "the feed declares"
-        self._notes = request.undeclared(header.undeclared) if layout.text else ()
+        self._standard = "the header has" if layout.rows else "the feed declares"
+        self._notes = request.undeclared(header.undeclared) if layout.rows else ()
         split = split_any(sample, layout.dialect)
         rows = [row for row in zip(split[LINE], split[FIELDS].to_list(), strict=True) if row[1]]
-        if request.columns[0].position and rows and layout.text is None:
+        if request.columns[0].position and rows and not layout.rows:
             self._measure_by_first(*rows[0])
         self._usual = self._usual_width([fields for _, fields in rows])
 
@@ -110,8 +127,8 @@ class _Splitter:
         if spare and len(table):
             is_full = table.select(pl.any_horizontal(_has_text(pl.col(str(p))) for p in spare))
             is_good = is_good & ~is_full.to_series()
-        if self._header_text and self._named > 1:
-            is_good = is_good & (block.records[TEXT] != self._header_text)
+        for row in self._header_rows if self._named > 1 else ():
+            is_good = is_good & (block.records[TEXT] != row)
         rejects = no_rejects()
         if not is_good.all():
             others, rejects = self._split_others(block.records.filter(~is_good), wanted)
@@ -173,7 +190,11 @@ class _Splitter:
             fields.list.get(self._named - 1, null_on_oob=True)
         )
         fits = (count == self._usual) | whole | ((count == self._width) & (count > self._usual))
-        is_header = pl.col(TEXT).str.strip_prefix("\ufeff") == pl.lit(self._header_text, pl.String)
+        is_header = (
+            pl.col(TEXT)
+            .str.strip_prefix("\ufeff")
+            .is_in(pl.Series(self._header_rows, dtype=pl.String).implode())
+        )
         return (
             pl.when(fields.is_null())
             .then(pl.lit("stray quote"))

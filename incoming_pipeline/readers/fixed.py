@@ -14,7 +14,7 @@ from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.head import preview, top_lines
-from incoming_pipeline.readers.header import header_key
+from incoming_pipeline.readers.header import SEARCH_CHARACTERS, header_key
 from incoming_pipeline.readers.records import batches, record_rejects
 from incoming_pipeline.readers.request import Request, listed
 from incoming_pipeline.readers.text import STAND_IN, TEXT, Block, Text
@@ -29,7 +29,7 @@ def read(request: Request) -> Iterator[TextBatch]:
     _require_line_ends(request, text)
     if request.format.has_header:
         _skip_header(request, text)
-    yield from batches(text, request.format, Dialect(), partial(_Splitter, request))
+    yield from batches(text, request, Dialect(), partial(_Splitter, request))
 
 
 def _require_line_ends(request: Request, text: Text) -> None:
@@ -44,15 +44,27 @@ def _require_line_ends(request: Request, text: Text) -> None:
 
 
 def _skip_header(request: Request, text: Text) -> None:
-    keys = [header_key(column.header) for column in request.columns]
-    for line in map(header_key, top_lines(text)):
-        if all(key in line for key in keys):
-            text.skip()
+    count = request.format.header_rows
+    for line in top_lines(text):
+        rows = [line, *(row[:SEARCH_CHARACTERS] for row in islice(text.ahead(), 1, count))]
+        if line.strip() and len(rows) == count and _are_the_header(rows, request):
+            text.skip(count)
             return
     raise FileFault(
         f"no header was found that holds {listed([c.header for c in request.columns])}. Set the "
         "columns' source, or format.header: false with format.skip_lines for the headings"
     )
+
+
+def _are_the_header(rows: list[str], request: Request) -> bool:
+    """Whether each column's name is in one of the rows, or in its own part of them all."""
+    whole = [header_key(row) for row in rows]
+    for column in request.columns:
+        start, width = _span(column)
+        own = header_key(" ".join(row[start : start + width] for row in rows))
+        if not any(header_key(column.header) in text for text in (own, *whole)):
+            return False
+    return True
 
 
 def _span(column: Column) -> tuple[int, int]:

@@ -1,9 +1,12 @@
 """From a delivered file, through its wrappings, to the reader of its format."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+
+import polars as pl
 
 from incoming_pipeline.config import Column, Format
 from incoming_pipeline.config.file_types import FORMATS
@@ -28,9 +31,14 @@ def read(
 
     `path` holds the bytes, and `file_name` gives their extension.
     """
+    fields = [column for column in columns if not column.from_]
+    filled = [column for column in columns if column.from_ and not column.is_from_name]
     with path.open("rb") as file:
-        requests = unwrap(Request(Content.of(file, file_name), format, columns, extra_columns))
-        yield from in_sequence((request.section, _batches(request)) for request in requests)
+        requests = unwrap(
+            Request(Content.of(file, file_name), format, fields, extra_columns, filled)
+        )
+        for batch in in_sequence((request.section, _batches(request)) for request in requests):
+            yield _with_names(batch, filled) if filled else batch
 
 
 def previews(path: Path, format: Format) -> list[Preview]:
@@ -54,3 +62,15 @@ def _batches(request: Request) -> Iterator[TextBatch]:
         # Damage to a wrapping is the cause of whatever else looks wrong.
         request.content.finish()
         raise
+
+
+def _with_names(batch: TextBatch, filled: Sequence[Column]) -> TextBatch:
+    """Fills the columns that come from the name of the member or the sheet."""
+    values = batch.values
+    for column in filled:
+        if column.from_ in ("member", "sheet"):
+            name = batch.section.member if column.from_ == "member" else batch.section.sheet
+            values = values.with_columns(pl.lit(name, pl.String).alias(column.name))
+        elif column.name not in values:
+            raise FileFault(f"column {column.name} comes from a line, and this format has none")
+    return replace(batch, values=values)

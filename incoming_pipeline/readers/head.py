@@ -67,12 +67,24 @@ def readings(text: Text, format: Format, delimiter: str | None) -> Iterator[Read
                 yield Reading(text.line, lines, record, dialect, names)
 
 
-def _record(text: Text, line: str, dialect: Dialect) -> tuple[int, str]:
-    """The record that starts here. A quote that stays open is taken for a title's."""
+def with_rows_below(text: Text, first: Reading, count: int) -> list[Reading]:
+    """The rows of a header that starts with `first`, at which `text` stands. Empty if too few."""
+    rows, dialect = [first], first.dialect
+    while len(rows) < count:
+        below = sum(row.lines for row in rows)
+        if (line := next(islice(text.ahead(), below, None), None)) is None:
+            return []
+        lines, record = _record(text, line[:SEARCH_CHARACTERS].rstrip("\r\n"), dialect, below)
+        rows.append(Reading(first.line + below, lines, record, dialect, dialect.split_one(record)))
+    return rows
+
+
+def _record(text: Text, line: str, dialect: Dialect, below: int = 0) -> tuple[int, str]:
+    """The record that starts with this line. A quote that stays open is taken for a title's."""
     quote = dialect.quote
     if quote and quote in line and dialect.is_open(line):
         lines: list[str] = []
-        for following in islice(text.ahead(), _HEADER_LINES):
+        for following in islice(text.ahead(), below, below + _HEADER_LINES):
             lines.append(following)
             if sum(map(len, lines)) > SEARCH_CHARACTERS:
                 break

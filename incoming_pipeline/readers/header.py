@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.model.errors import FileFault
@@ -126,6 +127,25 @@ class HeaderSearch:
             f"no header was found with the declared columns. The nearest is {where}, which lacks "
             f"{listed(missing)} and has {listed([shown(name) for name in names])}. {advice}"
         )
+
+
+def joined_names(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> list[str]:
+    """Each field's name in a header of several rows.
+
+    Text has no merged cells: it shows one as a name and then blanks. So a blank takes the name to
+    its left where only that gives a declared column.
+    """
+    fields = list(zip_longest(*([name.strip() for name in row] for row in rows), fillvalue=""))
+    names = [" ".join(filter(None, parts)) for parts in fields]
+    missing = {header_key(column.header) for column in columns} - {*map(header_key, names)}
+    merged: list[str] = []
+    for place, parts in enumerate(fields):
+        first = next((row for row, part in enumerate(parts) if part), None)
+        merged = [*(merged or parts)[:first], *parts[first:]] if first is not None else []
+        name = " ".join(filter(None, merged))
+        if name and header_key(name) in missing:
+            names[place] = name
+    return names
 
 
 def positions(columns: Sequence[Column]) -> dict[str, int]:

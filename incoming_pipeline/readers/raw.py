@@ -31,6 +31,7 @@ def read(request: Request) -> Iterator[TextBatch]:
         values = block.records.select(array.alias(RAW_COLUMN), LINE)
         return TextBatch(values, block.texts, notices=(_KEPT,) if text.has_kept_bytes else ())
 
-    if request.format.has_header and any(line.strip() for line in top_lines(text)):
-        text.skip()
-    yield from batches(text, request.format, dialect, lambda _: split)
+    for _ in range(request.format.header_rows if request.format.has_header else 0):
+        if any(line.strip() for line in top_lines(text)):
+            text.skip()
+    yield from batches(text, request, dialect, lambda _: split)

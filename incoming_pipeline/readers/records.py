@@ -10,7 +10,9 @@ from incoming_pipeline.config import Format
 from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
+from incoming_pipeline.readers.earlier_lines import EarlierLines
 from incoming_pipeline.readers.joining import Joiner
+from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.tally import Tally, filtered_out
 from incoming_pipeline.readers.text import RECORDS, TEXT, Block, Text, refuse_stand_in
 
@@ -25,22 +27,26 @@ Splitter = Callable[[Block], TextBatch]
 
 
 def batches(
-    text: Text, format: Format, dialect: Dialect, prepare: Callable[[pl.DataFrame], Splitter]
+    text: Text, request: Request, dialect: Dialect, prepare: Callable[[pl.DataFrame], Splitter]
 ) -> Iterator[TextBatch]:
     """The rest of `text`. `prepare` sees the first records, wherever their blocks end."""
-    tally = Tally(format)
-    blocks = _kept(text, format, dialect, tally)
+    tally, earlier = Tally(request), EarlierLines(request, text.titles)
+    blocks = _kept(text, request.format, dialect, tally, earlier)
     first = _with_a_sample(blocks)
     split = prepare(first[0].records.head(SAMPLE_RECORDS))
+
+    def batch(block: Block) -> TextBatch:
+        made, lines = split(block), block.records[LINE]
+        values = earlier.added_to(made.values, lines[-1] if len(lines) else None)
+        return replace(made, values=values, last_line=text.line - 1, progress=text.progress)
+
     for block, skipped in chain([first], blocks):
         for part in _parts(block):
-            yield replace(
-                split(part), skipped=skipped, last_line=text.line - 1, progress=text.progress
-            )
+            yield replace(batch(part), skipped=skipped)
             skipped = 0
     sums = tally.close(text.line, text.last_line)
-    if format.trailer:
-        yield replace(split(_NO_RECORDS), sums=sums, last_line=text.line, progress=text.progress)
+    if request.format.trailer:
+        yield replace(batch(_NO_RECORDS), sums=sums, last_line=text.line)
 
 
 def record_rejects(records: pl.DataFrame, cause: pl.Expr, reason: pl.Expr) -> pl.DataFrame:
@@ -51,14 +57,20 @@ def record_rejects(records: pl.DataFrame, cause: pl.Expr, reason: pl.Expr) -> pl
 
 
 def _kept(
-    text: Text, format: Format, dialect: Dialect, tally: Tally
+    text: Text, format: Format, dialect: Dialect, tally: Tally, earlier: EarlierLines
 ) -> Iterator[tuple[Block, int]]:
     """Blocks of records, each with the count of those that were skipped."""
     joiner = Joiner(dialect, text)
     for lines, data, left_out in text.blocks(format.trailer is not None, joiner.needs_blank_lines):
         if dialect.delimiter and dialect.delimiter[1:]:
             refuse_stand_in(lines.records[TEXT])
-        block, out = joiner.join(lines, data, filtered_out(lines.records[TEXT], format))
+        out = filtered_out(lines.records[TEXT], format)
+        if earlier:
+            out |= earlier.give_values(lines.records[TEXT])
+        block, out = joiner.join(lines, data, out)
+        if earlier:
+            earlier.see(*block.records.filter(out).get_columns())
+            tally.gave_values = earlier.has_any
         texts = block.records[TEXT]
         blank = dialect.fits(texts, dialect.blank_record)
         skipped = int((blank | out).sum())

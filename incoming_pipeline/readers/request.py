@@ -17,7 +17,10 @@ class Request:
     content: Content
     format: Format
     columns: Sequence[Column]
+    """Those that are fields of a record."""
     extra_columns: ExtraColumns = "ignore"
+    filled_columns: Sequence[Column] = ()
+    """Those that come from a member's name, a sheet's name or an earlier line."""
 
     @property
     def section(self) -> Section:

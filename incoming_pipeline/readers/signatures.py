@@ -21,7 +21,7 @@ _KINDS = (
     _Kind(
         rb"PK\x03\x04",
         "a workbook or zip file",
-        (".xlsx", ".zip"),
+        (".xlsx", ".xls", ".zip"),
         "Name it .xlsx or .zip, or set format.type",
     ),
     # The reader of .xlsx knows these apart: a workbook with a password is one too.

@@ -7,7 +7,7 @@ import polars as pl
 from incoming_pipeline.config import Format
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.patterns import matching
-from incoming_pipeline.readers.request import shown
+from incoming_pipeline.readers.request import Request, shown
 
 BLANK = r"\s\x1a\x{feff}"
 """The characters of a blank, for a character class."""
@@ -23,16 +23,20 @@ def filtered_out(lines: pl.Series, format: Format) -> pl.Series:
 
 
 class Tally:
-    def __init__(self, format: Format) -> None:
-        self._format = format
+    def __init__(self, request: Request) -> None:
+        self._format = request.format
+        columns = (*request.columns, *request.filled_columns)
+        self._may_count_lines = all(column.name.casefold() != "lines" for column in columns)
         self.kept = 0
         self.filtered = 0
+        self.gave_values = False
+        """Whether a line gave a column its value, as no error page would."""
         self.all_null = 0
         """Records of nothing but delimiters, which a sender may or may not count."""
 
     def close(self, line: int, last_line: str | None) -> dict[str, str]:
         """Checks the file as a whole, and gives the trailer's sums."""
-        if self.filtered and not self.kept:
+        if self.filtered and not (self.kept or self.gave_values):
             raise FileFault(
                 f"skip_lines or keep_lines filtered out every record ({self.filtered:,}), "
                 "so the file may be an error page"
@@ -49,14 +53,22 @@ class Tally:
             raise FileFault(f"{found}. It may be cut short; if not, correct format.trailer")
         groups = {name: text for name, text in match.groupdict().items() if text is not None}
         if "rows" in groups:
-            self._check_count(line, groups.pop("rows").strip())
+            count = _count(line, groups.pop("rows"))
+            if count not in (self.kept, self.kept + self.all_null):
+                raise _miscounted(line, f"{count} records", self.kept)
+        if "lines" in groups and self._may_count_lines:
+            count = _count(line, groups.pop("lines"))
+            if count != line:
+                raise _miscounted(line, f"{count} lines", line)
         return groups
 
-    def _check_count(self, line: int, written: str) -> None:
-        if not re.fullmatch(r"\d{1,30}|\d{1,3}([,. ']\d{3}){1,9}", written):
-            raise FileFault(f"line {line}: the trailer's count, {shown(written)}, is not a number")
-        count = int(re.sub(r"\D", "", written))
-        if count not in (self.kept, self.kept + self.all_null):
-            raise FileFault(
-                f"line {line}: the trailer counts {count} records, and the file has {self.kept}"
-            )
+
+def _count(line: int, written: str) -> int:
+    written = written.strip()
+    if not re.fullmatch(r"\d{1,30}|\d{1,3}([,. ']\d{3}){1,9}", written):
+        raise FileFault(f"line {line}: the trailer's count, {shown(written)}, is not a number")
+    return int(re.sub(r"\D", "", written))
+
+
+def _miscounted(line: int, stated: str, found: int) -> FileFault:
+    return FileFault(f"line {line}: the trailer counts {stated}, and the file has {found}")

@@ -48,6 +48,8 @@ class Text:
         """The number of the first line not yet taken."""
         self.last_line: str | None = None
         """The line that `blocks` kept back."""
+        self.titles: list[tuple[int, str]] = []
+        """The number and the text of each line that was skipped."""
         self.lacks_last_line_end = False
         """Known once the last line has been looked at."""
         self._progress = request.content.progress
@@ -69,6 +71,7 @@ class Text:
     def copy(self) -> "Text":
         """Another that stands at the same line, and goes on by itself."""
         other = copy(self)
+        other.titles = [*self.titles]
         self._chunks, other._chunks = tee(self._chunks)
         return other
 
@@ -82,6 +85,7 @@ class Text:
 
     def skip(self, count: int = 1) -> None:
         for line in list(islice(self.ahead(), count)):
+            self.titles.append((self.line, line.rstrip("\r\n")))
             self._start += len(line.encode())
             self.line += 1
 

@@ -32,6 +32,7 @@ class UnbrokenText(Text):
             index += 1
 
     def skip(self, count: int = 1) -> None:
+        self.titles += enumerate(self._records[:count], self.line)
         del self._records[:count]
         self.line += count
 

@@ -30,7 +30,7 @@ class Sums:
         self._columns = {
             group: by_name[find_name(group, by_name, "format.trailer")]
             for group in re.compile(feed.format.trailer or "").groupindex
-            if group != "rows"
+            if group != "rows" and (group != "lines" or "lines" in map(str.casefold, by_name))
         }
         for column in self._columns.values():
             if not column.type.is_number:

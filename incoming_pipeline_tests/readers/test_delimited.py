@@ -213,3 +213,23 @@ def test_a_sea_of_blank_lines_keeps_the_line_numbers(tmp_path, end):
     result = read_path(tmp_path / "f.csv")
     assert (result.rows, result.lines) == ([(" 1", "5"), ("2", "6")], [2_000_002, 4_000_003])
     assert result.skipped == 4_000_000
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Region,Sales,Sales,Cost,Cost,Note\n,Net,Gross,Net,Gross,\n",
+        "Region,Sales,,Cost,,\n,Net,Gross,Net,Gross,Note\n",
+        'Report\n\n,"Sa\nles",,Cost\nRegion,Net,"Gro\nss",Net,Gross,Note\n',
+    ],
+)
+def test_the_rows_of_a_header_are_joined(tmp_path, top):
+    columns = "region sales_gross cost_net cost_gross note"
+    result = read_text(tmp_path, top + "North,1,2,3,4,x\n", columns, header_rows=2)
+    assert (result.rows, result.rejects) == ([("North", "2", "3", "4", "x")], [])
+
+
+def test_no_row_of_a_header_is_taken_for_a_record(tmp_path):
+    content = "\n,\nk,qty,\n,,kg\n1,5,x\n,,kg\n2,6,y\n"
+    result = read_text(tmp_path, content, header_rows=2)
+    assert (result.rows, result.rejects) == (ROWS, [(6, "repeated header", ",,kg")])

@@ -63,3 +63,10 @@ def test_a_wrong_or_missing_trailer_fails_the_file(tmp_path, content, message):
 
 def test_a_file_may_be_only_a_header_and_a_trailer(tmp_path):
     assert read_text(tmp_path, "k,qty\nEND 0\n", trailer=TRAILER).rows == []
+
+
+def test_the_trailer_may_count_every_line(tmp_path):
+    content, trailer = 'Title\nk,qty\n"a\nb",5\n\nEND {}\n\n', r"^END (?P<lines>\d+)"
+    assert read_text(tmp_path, content.format(6), trailer=trailer).sums == {}
+    fault = fault_of(tmp_path, content.format(7), trailer=trailer)
+    assert fault == "line 6: the trailer counts 7 lines, and the file has 6"

@@ -151,3 +151,9 @@ def test_raw_landing_can_keep_bytes_that_do_not_decode(tmp_path):
     result = read_text(tmp_path, content, "fields", type="raw", undecodable="keep")
     assert [json.loads(row[0]) for row in result.rows] == [["caf�E9", "é"], ["��E9", "�C3"]]
     assert len(result.notices) == 1
+
+
+def test_fixed_width_and_raw_take_a_header_of_several_rows(tmp_path):
+    content, header = "\nCO  QTY\nDE     NOTE\nA   001\n", {"header": True, "header_rows": 2}
+    assert fixed(tmp_path, content, **header).lines == [4]
+    assert read_text(tmp_path, content, "fields", type="raw", **header).lines == [4]

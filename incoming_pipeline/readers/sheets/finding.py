@@ -24,6 +24,8 @@ class Found:
     frames: Iterator[pl.DataFrame]
     """The cells below the header."""
     notices: tuple[str, ...] = ()
+    titles: Sequence[tuple[int, str]] = ()
+    """The number and the text of each row down to the header."""
 
 
 def find_table(request: Request, workbook: Workbook) -> Found:
@@ -73,9 +75,13 @@ def _candidates(workbook: Workbook, name: str | None) -> list[Sheet]:
 
 def _below_header(search: HeaderSearch, workbook: Workbook, sheet: Sheet) -> Found | None:
     frames = workbook.cells(sheet)
+    titles = []
     for row, names, cells in top_rows(frames):
+        titles.append((row, "\t".join(names)))
         if header := search.match(names, where(sheet, row)):
-            return Found(sheet, header, row, chain([cells.filter(row < _ROW)], frames))
+            return Found(
+                sheet, header, row, chain([cells.filter(row < _ROW)], frames), titles=titles
+            )
     return None
 
 

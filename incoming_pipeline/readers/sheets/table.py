@@ -8,11 +8,12 @@ import polars as pl
 from openpyxl.utils import get_column_letter
 
 from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch
+from incoming_pipeline.model.sections import Section
 from incoming_pipeline.model.table import LINE
-from incoming_pipeline.readers.header import Header
+from incoming_pipeline.readers.earlier_lines import EarlierLines
 from incoming_pipeline.readers.request import Request, listed
 from incoming_pipeline.readers.sheets.cells import CELLS, in_batches
-from incoming_pipeline.readers.sheets.finding import find_table
+from incoming_pipeline.readers.sheets.finding import Found, find_table
 from incoming_pipeline.readers.sheets.spelling import reason_for
 from incoming_pipeline.readers.sheets.workbook import Workbook
 from incoming_pipeline.readers.tally import Tally, filtered_out
@@ -23,7 +24,7 @@ _VALUE_BYTES = 16
 
 def read_table(request: Request, workbook: Workbook) -> Iterator[TextBatch]:
     found = find_table(request, workbook)
-    table = _Table(request, found.header, found.header_row)
+    table = _Table(request, found)
     held = pl.DataFrame(schema=CELLS)
     for cells in found.frames:
         if request.format.trailer:
@@ -41,10 +42,13 @@ def read_table(request: Request, workbook: Workbook) -> Iterator[TextBatch]:
 
 
 class _Table:
-    def __init__(self, request: Request, header: Header, header_row: int) -> None:
+    def __init__(self, request: Request, found: Found) -> None:
+        header = found.header
         self._request = request
-        self._tally = Tally(request.format)
-        self._last_row = header_row
+        self._tally = Tally(request)
+        self._earlier = EarlierLines(request, found.titles)
+        self._section = Section(sheet=found.sheet.name)
+        self._last_row = found.header_row
         self._numbers = {name: place + 1 for name, place in header.places.items()}
         named = [place + 1 for place, name in enumerate(header.names) if name.strip()]
         self._known = [*self._numbers.values(), *named]
@@ -64,13 +68,14 @@ class _Table:
         values, typed = self._spread(cells, rows.filter(~rows.is_in(rejects["line"].implode())))
         notes, self._notes = self._notes + self._note_unnamed(cells), ()
         return TextBatch(
-            values,
+            self._earlier.added_to(values, None),
             partial(_texts, cells),
             rejects,
             read - len(rows),
             typed,
             notes=notes,
             header=self._header,
+            section=self._section,
         )
 
     def close(self, last: pl.DataFrame) -> dict[str, str]:
@@ -94,10 +99,13 @@ class _Table:
 
     def _filtered(self, cells: pl.DataFrame) -> pl.DataFrame:
         format = self._request.format
-        if not (format.skip_lines or format.keep_lines):
+        if not (format.skip_lines or format.keep_lines or self._earlier):
             return cells
         rows = cells["row"].unique(maintain_order=True)
-        out = rows.filter(filtered_out(_texts(cells, rows), format))
+        texts = _texts(cells, rows)
+        out = rows.filter(filtered_out(texts, format) | self._earlier.give_values(texts))
+        self._earlier.see(rows, texts)
+        self._tally.gave_values = self._earlier.has_any
         self._tally.filtered += len(out)
         return cells.filter(~_ROW.is_in(out.implode()))
 
