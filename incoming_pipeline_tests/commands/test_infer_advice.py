@@ -146,6 +146,12 @@ def test_a_total_is_named_though_it_spoils_no_type_and_its_namesake_stays(tmp_pa
     assert by_flags(text, tmp_path / "f.csv") == [[("Total Wine", 5), ("Aldi", 6)]]
 
 
+def test_a_total_with_no_label_is_known_by_its_sum(tmp_path):
+    text, _, _ = inferred(tmp_path, "Shop;Sum\na;0,1\nb;0,2\n;0,3\n")
+    assert by_flags(text, tmp_path / "f.csv") == [[("a", Decimal("0.1")), ("b", Decimal("0.2"))]]
+    assert "total" not in inferred(tmp_path, "Shop;Sum\na;1\nb;2\n;4\n")[0]
+
+
 def test_a_workbook_s_units_and_total_can_be_skipped(tmp_path):
     rows = [
         ["Day", "Rain"],

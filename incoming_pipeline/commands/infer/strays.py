@@ -1,5 +1,6 @@
 """Rows that are no records: units under the header, totals, headings and footnotes."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -59,6 +60,9 @@ class StraySearch:
         """For each column, how many of the other rows have a word there, and how many a value."""
         self._records: list[int] = []
         """The first and the last line of those other rows, in each batch."""
+        self._sums = dict.fromkeys(names, 0.0)
+        self._last: _Suspect | None = None
+        """The last of them, which may be a total with no label."""
 
     def see(self, batch: TextBatch) -> None:
         if len(self._suspects) > _MOST:
@@ -81,6 +85,26 @@ class StraySearch:
             worded = frozenset(name for name in own if words[name][row])
             self._suspects.append(_Suspect(line, record or "", own, worded))
         self._see_rejects(batch.rejects)
+        if len(others):
+            self._see_records(cells.filter(~is_suspect), others[-1], batch.records(others[-1:])[0])
+
+    def _see_records(self, cells: pl.DataFrame, last_line: int, last_text: str | None) -> None:
+        for name, subtotal in _numbers(cells).sum().row(0, named=True).items():
+            self._sums[name] += subtotal
+        own = {name: cell for name, cell in cells.row(-1, named=True).items() if cell}
+        self._last = _Suspect(last_line, last_text or "", own, frozenset())
+
+    def _unlabelled_total(self) -> list[Stray]:
+        last = self._last
+        if last is None or self._names[0] in last.cells:
+            return []
+        numbers = _numbers(pl.DataFrame(last.cells)).row(0, named=True)
+        if not any(
+            number and self._values[name] > 2 and math.isclose(self._sums[name], 2 * number)
+            for name, number in numbers.items()
+        ):
+            return []
+        return [Stray(last.line, "a total", last.text, self._pattern(last, has_label=False))]
 
     def _see_rejects(self, rejects: pl.DataFrame) -> None:
         whole = rejects.filter(pl.col("cause").is_in(["too few fields", "repeated header"]))
@@ -92,12 +116,12 @@ class StraySearch:
     def found(self) -> list[Stray]:
         if len(self._suspects) > _MOST:
             return []
-        suspects = sorted(self._suspects, key=lambda suspect: suspect.line)
-        return [
-            Stray(each.line, kind, each.text, self._pattern(each, kind))
-            for each in suspects
+        strays = [
+            Stray(each.line, kind, each.text, self._pattern(each, has_label=kind == "a total"))
+            for each in self._suspects
             if (kind := self._kind(each))
         ]
+        return sorted(strays + self._unlabelled_total(), key=lambda stray: stray.line)
 
     def _kind(self, row: _Suspect) -> str | None:
         # Whether it alone has words where the records have numbers or dates.
@@ -119,12 +143,17 @@ class StraySearch:
             return "a footnote" if row.line > self._records[-1] else "a heading"
         return None
 
-    def _pattern(self, row: _Suspect, kind: str) -> str:
+    def _pattern(self, row: _Suspect, *, has_label: bool) -> str:
         line, end = re.split(r"\r\n?|\n", row.text)[0], "$"
-        if kind == "a total":
+        if has_label:
             # The label as a whole field, so that a customer called Total Wine stays a record.
             label_end = line.find(row.label) + len(row.label)
             field_end = line.find(self._delimiter or "\t", label_end)
             if field_end > 0:
                 line, end = line[: field_end + len(self._delimiter or "\t")], ""
         return f"^{pattern_like(line, self._delimiter)}{end}"
+
+
+def _numbers(cells: pl.DataFrame) -> pl.DataFrame:
+    """Roughly, as only a sum's likeness is judged: null where a number has thousands marked."""
+    return cells.select(pl.all().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
