@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from incoming_pipeline.commands.infer import Ask, feed_name, interview, propose
+from incoming_pipeline.commands.infer.flags import with_password
 from incoming_pipeline.config import Feed, Project, load_project
 from incoming_pipeline.config.editing import with_feed
 from incoming_pipeline.config.problems import problems
@@ -44,7 +45,7 @@ def add(
         if feed.name.casefold() == name.casefold():
             return _added_before(project, feed, path)
     inherited = _default_format(project)
-    given = {**inherited, **format}
+    given = inherited | with_password(format, project.root)
     proposal = interview(path, given, ask) if ask else propose(path, **given)
     proposal.leave_doubts_as_text()
     proposal.format = {

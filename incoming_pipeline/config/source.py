@@ -16,13 +16,18 @@ Location = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
+def variables(folder: Path) -> dict[str, str | None]:
+    """What `${VAR}` can stand for in the project in this folder."""
+    return {**dotenv_values(folder / ".env"), **os.environ}
+
+
 class Source:
     """Scalars stay text, for the models to read, so YAML cannot turn `007` or `no` into others."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Location, int] = {(): 1}
-        self._variables = {**dotenv_values(path.with_name(".env")), **os.environ}
+        self._variables = variables(path.parent)
         try:
             self._loader = yaml.CSafeLoader(path.read_bytes())
             node = self._loader.get_single_node()

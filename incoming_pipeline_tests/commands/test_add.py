@@ -1,5 +1,6 @@
 import os
 import pty
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+import pyzipper
 from typer.testing import CliRunner
 
 from incoming_pipeline.cli import app
@@ -66,6 +68,21 @@ def test_the_project_s_defaults_settle_it_too_and_are_not_repeated(site):
     site.configure(defaults={"format": {"date_order": "mdy", "decimal_mark": "."}})
     assert "date_order" not in command(site, write(site, AMBIGUOUS))
     assert rows(site) == [(date(2024, 4, 3), 1250, 1.25)]
+
+
+def test_a_password_is_written_as_its_variable(site):
+    path = site.root / "sales.zip"
+    with pyzipper.AESZipFile(path, "w", encryption=pyzipper.WZ_AES) as archive:
+        archive.setpassword(b"sesame")
+        archive.writestr("a.csv", "k,v\n1,a\n")
+    with pytest.raises(ConfigError, match="Put the password in a variable"):
+        command(site, path, "--format", "{password: sesame}")
+    (site.root / ".env").write_text("ZIP_PASSWORD=sesame\n")
+    with pytest.raises(FileFault) as refusal:
+        command(site, path)
+    printed = command(site, path, *shlex.split(str(refusal.value).partition("that is ")[2]))
+    assert "sesame" not in printed + (site.root / "feeds.yaml").read_text()
+    assert rows(site) == [(1, "a")]
 
 
 def test_typed_twice_it_changes_nothing_before_the_load_or_after(site):

@@ -160,3 +160,15 @@ def test_the_example_in_the_docs_is_what_is_printed(tmp_path):
     section = page.partition("## A feed for a new file")[2]
     content, printed = re.findall(r"(?s)```\w*\n(.*?)```", section)[:2]
     assert inferred(tmp_path, content, "Orders_2024-03-25.csv")[0] == printed
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"), [("a,1\nb 22\n", {}), ("a,1 b 22", {"record_length": 4})]
+)
+def test_a_file_that_is_said_to_be_fixed_width_is_not_split(tmp_path, content, settings):
+    assert inferred(tmp_path, content, type="fixed", **settings)[2] == [("a,1",), ("b 22",)]
+
+
+def test_raw_landing_has_nothing_to_infer(tmp_path):
+    with pytest.raises(ConfigError, match="no columns to infer"):
+        inferred(tmp_path, "k\n", type="raw")

@@ -80,6 +80,8 @@ def _is_table(rows: list[Row]) -> bool:
 
 def _of_text(preview: Preview, given: Format) -> Layout:
     rows = preview.rows
+    if given.type == "fixed":
+        return _of_fixed_width(rows, given)
     if not given.delimiter and _is_one_column(rows):
         return _of_lines(rows, given)
     layout = _of_rows(rows, preview.delimiter, given)
@@ -102,12 +104,17 @@ def _is_one_column(rows: list[Row]) -> bool:
     return under_one_name and (is_prose or is_numbers)
 
 
+def _of_fixed_width(rows: list[Row], given: Format) -> Layout:
+    comment = "The lines look like fixed width. Declare each field with its start and width"
+    width = given.record_length or max(len(row.text) for row in rows)
+    place: dict[str, object] = {"start": 1, "width": width}
+    return Layout([""], {"type": "fixed"}, [place], [comment], has_lines=False)
+
+
 def _of_lines(rows: list[Row], given: Format) -> Layout:
     first = rows[0]
     if len(rows) > 1 and all(len(row.text) == len(first.text) >= _FIXED_WIDTH for row in rows):
-        comment = "The lines look like fixed width. Declare each field with its start and width"
-        place: dict[str, object] = {"start": 1, "width": len(first.text)}
-        return Layout([""], {"type": "fixed"}, [place], [comment], has_lines=False)
+        return _of_fixed_width(rows, given)
     title = first.fields[0] if len(first.fields) == 1 else first.text
     if not (given.header or (given.header is None and not _VALUE.fullmatch(title.strip()))):
         return Layout([""], {"header": False, "delimiter": "\t"}, [{"position": 1}])

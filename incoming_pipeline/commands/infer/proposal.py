@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from incoming_pipeline.commands.infer.choice import Chooser
-from incoming_pipeline.commands.infer.flags import flag, format_of, in_flags
+from incoming_pipeline.commands.infer.flags import flag, format_of, in_flags, with_password
 from incoming_pipeline.commands.infer.naming import feed_name, pattern_for
 from incoming_pipeline.commands.infer.study import Study, study, without_strays
 from incoming_pipeline.commands.infer.writing import comment, flow
@@ -22,7 +22,7 @@ def infer(path: Path, /, **format: object) -> str:
 
     `format` holds the settings that a person gave.
     """
-    lines = propose(path, **format).lines(feed_name(path.name))
+    lines = propose(path, **with_password(format, Path())).lines(feed_name(path.name))
     return "".join(f"  {line}\n" for line in lines)
 
 

@@ -135,7 +135,11 @@ class StraySearch:
         is_alone = len(row.cells) == 1 and len(self._names) > 1
         if row.is_reject and len(row.cells) == len(self._names):
             return "the header again"
-        if row.line < self._records[0] and spoils and not is_alone:
+        if (
+            row.line < self._records[0]
+            and spoils
+            and not (is_alone and self._names[0] in row.cells)
+        ):
             return "a row of units"
         if is_note and row.line > self._records[-1] and (is_alone or spoils or row.is_reject):
             return "a footnote"

@@ -6,9 +6,13 @@ from collections.abc import Mapping
 
 import yaml
 
+from incoming_pipeline.commands.infer.flags import Password
+
 
 def flow(value: object) -> str:
     """A value on one line, in printable characters, so that it can also stand in a comment."""
+    if isinstance(value, Password):
+        return _quoted(value.reference)
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{flow(key)}: {flow(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list | tuple):
