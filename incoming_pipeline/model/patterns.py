@@ -2,6 +2,8 @@
 
 import re
 from contextlib import suppress
+from functools import reduce
+from operator import or_
 
 import polars as pl
 
@@ -28,9 +30,12 @@ def matching(texts: pl.Series, pattern: str, *, whole: bool = False) -> pl.Serie
 
 def _doubtful(texts: pl.Series, pattern: str) -> pl.Series:
     """The two differ on what is a letter, digit or space, and on `$` before a last line break."""
+    doubts = [texts.str.ends_with("\n")] if "$" in pattern else []
     if _USES_UNICODE_TABLES.search(pattern):
-        return texts.str.contains(r"[^\t -~]").arg_true()
-    return (texts if "$" in pattern else texts.clear()).str.ends_with("\n").arg_true()
+        doubts.append(texts.str.len_chars() != texts.str.len_bytes())
+    if r"\s" in pattern.lower():
+        doubts.append(texts.str.contains(r"[\x1c-\x1f]"))
+    return reduce(or_, doubts, pl.Series([False])).arg_true()
 
 
 def _in_python(texts: pl.Series, pattern: str, whole: bool) -> pl.Series:

@@ -21,11 +21,15 @@ def enclosed_lines(
 
     Each has its record's `_line`. A record with too few delimiters to be two is left out.
     """
+    # Their numbers rule out most records more cheaply than their texts would.
+    records = records.filter((pl.col(LINE).diff(-1) < -1).fill_null(True))
     records = records.filter(_TEXT.str.contains(r"[\r\n]"))
     if dialect.delimiter:
         records = records.filter(
             _TEXT.str.count_matches(dialect.delimiter, literal=True) >= 2 * (width - 1)
         )
+    if records.is_empty():
+        return records
     lines = records.with_columns(_TEXT.str.extract_all(r"[^\r\n]+")).explode(TEXT)
     is_blank = dialect.fits(lines[TEXT], dialect.blank_record)
     lines = lines.filter(~is_blank & ~filtered_out(lines[TEXT], format))
