@@ -3,6 +3,6 @@
 from incoming_pipeline.databases.connecting import DuckDBFactory, connect
 from incoming_pipeline.databases.database import Database
 from incoming_pipeline.databases.ledger import Ledger
-from incoming_pipeline.databases.watchdog import cancel_statements
+from incoming_pipeline.databases.watchdog import OnWait, cancel_statements
 
-__all__ = ["Database", "DuckDBFactory", "Ledger", "cancel_statements", "connect"]
+__all__ = ["Database", "DuckDBFactory", "Ledger", "OnWait", "cancel_statements", "connect"]

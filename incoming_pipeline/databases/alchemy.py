@@ -1,7 +1,9 @@
 """Any database that SQLAlchemy knows, by batched inserts. The other modules build on this one."""
 
 import itertools
+import os
 import re
+import socket
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -30,6 +32,12 @@ SAVEPOINT = "incoming_lent"
 MARKS = {"qmark": "?", "numeric": ":{}", "numeric_dollar": "${}", "named": ":p{}"}
 
 
+def shut_down(descriptor: int) -> None:
+    """End a socket's traffic, which wakes the thread that is waiting on it."""
+    with socket.socket(fileno=os.dup(descriptor)) as copy:
+        copy.shutdown(socket.SHUT_RDWR)
+
+
 class Alchemy(Backend):
     connection: sa.Connection
     driver_errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
@@ -46,10 +54,17 @@ class Alchemy(Backend):
         # These also run when SQLAlchemy replaces a lost connection, between two transactions.
         sa.event.listen(engine, "do_connect", lambda _, __, args, kwargs: self._dial(args, kwargs))
         sa.event.listen(engine, "connect", lambda connection, _: self._set_up(connection))
-        sa.event.listen(engine, "before_cursor_execute", lambda *_: self.watchdog.check())
+        # These time the statements that a handler runs on the connection itself.
+        sa.event.listen(engine, "before_cursor_execute", self._before_statement)
+        for event in ("after_cursor_execute", "handle_error"):
+            sa.event.listen(engine, event, lambda *_: self.watchdog.restart_clock(False))
         self.connection = self.resources.enter_context(engine.connect())
         self.default_schema = self.dialect.default_schema_name or ""
         self.longest_name = self._longest_name()
+
+    def _before_statement(self, *_: object) -> None:
+        self.watchdog.check()
+        self.watchdog.restart_clock()
 
     def _new_engine(self, file: Path | None) -> sa.Engine:
         try:
@@ -85,9 +100,14 @@ class Alchemy(Backend):
         self._driver_connection = outcome.result()
         return self._driver_connection
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
         """Drivers have no common way. This is the name that most of them use."""
         self._driver_connection.cancel()
+
+    def _connect_again(self, **options: object) -> Any:
+        """A second connection of the driver's own, to look at the first or to stop it."""
+        args, kwargs = self._address
+        return self.dialect.connect(*args, **kwargs | options)
 
     def _set_up(self, driver_connection: Any) -> None:
         """Give a new connection its settings."""
@@ -139,6 +159,7 @@ class Alchemy(Backend):
             rows = self._execute(cursor, sql, params)
             # A script's or a procedure's error may come after its first results.
             while self.several_results and cursor.nextset():
+                self.watchdog.restart_clock()
                 rows = list(map(tuple, cursor.fetchall())) if cursor.description else rows
             return rows
 

@@ -114,6 +114,9 @@ class Backend(Session):
     @abstractmethod
     def schemas(self) -> list[str]: ...
 
+    def schemas_like(self, schema: str) -> list[str]:
+        return [name for name in self.schemas() if name.lower() == schema.lower()]
+
     @abstractmethod
     def has_primary_key(self, table: Relation) -> bool: ...
 
@@ -125,13 +128,29 @@ class Backend(Session):
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         """The column that would be created. Indexed text has a `width`, for those that need one."""
 
+    def hold_lock(self, subject: str) -> None:
+        """Wait until none of our other transactions holds this lock, and keep it to this one's end.
+
+        A database's file needs none, as it has one connection at a time.
+        """
+
     # DDL
 
     @contextmanager
     def changing_schema(self, name: str) -> Iterator[None]:
         """A transaction for DDL, which rivals for this name enter one at a time."""
         with self.transaction():
+            self.hold_lock(f"the definition of {name.lower()}")
             yield
+
+    def ensure_schema(self, schema: str) -> str:
+        """Create the schema if it is missing, and give its name in the database."""
+        if not (alike := self.schemas_like(schema)):
+            with self.changing_schema(schema):
+                if not self.schemas_like(schema):
+                    self.create_schema(schema)
+            alike = self.schemas_like(schema)
+        return alike[0] if alike and schema not in alike else schema
 
     def create_schema(self, schema: str) -> None:
         self.query(f"CREATE SCHEMA {self.quote(schema)}")
@@ -142,6 +161,11 @@ class Backend(Session):
         self.query(f"CREATE TABLE {self.qualified(table)} ({self.definitions(table, key)})")
         for names in indexes:
             self.create_index(table, names)
+
+    def try_creating(self, table: Relation) -> None:
+        """Raise if it could not be created. The caller rolls back."""
+        if self.rolls_back_ddl:
+            self.create_table(replace(table, schema=self.ensure_schema(table.schema)))
 
     def add_column(self, table: Relation, column: TableColumn) -> None:
         self.query(self.add_column_sql(table, column))
@@ -216,7 +240,9 @@ class Backend(Session):
         if self.url.file or not self.in_transaction:
             yield self
             return
-        other = type(self)(self.url, self.read_only)
+        other = type(self)(
+            self.url, self.read_only, None, self.watchdog.timeout, self.watchdog.on_wait
+        )
         try:
             other.open()
             yield other

@@ -9,6 +9,7 @@ from incoming_pipeline.databases.backend import Backend
 from incoming_pipeline.databases.database import Database
 from incoming_pipeline.databases.ledger_format import open_ledger
 from incoming_pipeline.databases.session import DuckDBFactory
+from incoming_pipeline.databases.watchdog import OnWait
 
 __all__ = ["DuckDBFactory", "connect"]
 
@@ -25,14 +26,22 @@ ANY_OTHER = "alchemy:Alchemy"
 
 @contextmanager
 def connect(
-    url: DatabaseUrl, *, duckdb_factory: DuckDBFactory | None = None, read_only: bool = False
+    url: DatabaseUrl,
+    *,
+    duckdb_factory: DuckDBFactory | None = None,
+    read_only: bool = False,
+    timeout: float | None = None,
+    on_wait: OnWait | None = None,
 ) -> Iterator[Database]:
     """Open a database and bring its ledger up to date; with `read_only`, create nothing.
 
-    A DuckDB or SQLite file has one connection at a time, and this waits its turn. So never ask
-    for a second connection to a file while holding the first.
+    `timeout` is the most seconds for one statement or wait. Without it, only another program's
+    lock has a limit. `on_wait` is told of a wait after a few seconds, from another thread.
+
+    A DuckDB or SQLite file has one connection at a time, and this queues for it. So never ask for
+    a second connection to a file while holding the first.
     """
     kind: type[Backend] = resolve_name(f"{__package__}.{BACKENDS.get(url.backend, ANY_OTHER)}")
-    with closing(kind(url, read_only, duckdb_factory)) as backend:
+    with closing(kind(url, read_only, duckdb_factory, timeout, on_wait)) as backend:
         backend.open()
         yield Database(backend, open_ledger(backend))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from incoming_pipeline.config import Column
 from incoming_pipeline.databases.backend import Backend, Relation, gathered
 from incoming_pipeline.databases.ledger import Ledger
+from incoming_pipeline.databases.permissions import try_writing
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.upsert import upsert
 from incoming_pipeline.model.errors import ConfigError, DatabaseFault, Refused
@@ -66,18 +67,30 @@ class Database:
     def create_schema(self, table: str) -> str:
         """Create the table's schema if it is missing, and give its name in the database."""
         backend = self._backend
-        if (schema := backend.split(table)[0]) is None:
-            return backend.default_schema
-        if not self._schemas_like(schema):
-            with backend.changing_schema(schema):
-                if not self._schemas_like(schema):
-                    backend.create_schema(schema)
-        alike = self._schemas_like(schema)
-        return alike[0] if alike and schema not in alike else schema
+        schema = backend.split(table)[0]
+        return backend.default_schema if schema is None else backend.ensure_schema(schema)
 
     def transaction(self) -> AbstractContextManager[None]:
         """Commits once on success, and rolls back on any exception."""
         return self._backend.transaction()
+
+    def lock_table(self, table: str) -> None:
+        """Wait until none of our other transactions holds the table, and hold it to this one's end.
+
+        It need not exist. Later statements see what the earlier holder committed.
+        """
+        backend = self._backend
+        if not backend.in_transaction:
+            raise RuntimeError("a table can be locked only in a transaction")
+        if not backend.url.file:
+            schema, name = backend.split(table)
+            if schema is None:
+                schema = found.schema if (found := backend.find(table)) else backend.default_schema
+            backend.hold_lock(f"table {schema}.{name}".lower())
+
+    def try_writing(self, table: Table, *, deletes: bool, updates: bool) -> None:
+        """Raise DatabaseFault if the ledger or the table could not be written. Changes nothing."""
+        try_writing(self._backend, self.ledger.schema, table, deletes=deletes, updates=updates)
 
     def lend(self) -> AbstractContextManager[None]:
         """Around users' SQL or a handler: raises CommittedMidway if it ends the transaction."""
@@ -176,9 +189,6 @@ class Database:
             column = self._backend.new_column(name, type, width)
             made.append(replace(column, nullable=name not in key))
         return tuple(made)
-
-    def _schemas_like(self, schema: str) -> list[str]:
-        return [name for name in self._backend.schemas() if name.lower() == schema.lower()]
 
     def _existing(self, name: str, found: Relation | None) -> Relation:
         if not found:

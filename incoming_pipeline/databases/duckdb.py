@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from urllib.parse import parse_qsl
 import duckdb
 
 from incoming_pipeline.databases.backend import Backend, Relation, gathered
+from incoming_pipeline.databases.file_locks import wait_for_program
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
@@ -37,7 +37,6 @@ BYTES_PER_INSERT = 32_000_000
 """Enough for DuckDB to write whole row groups, on several threads."""
 INSERTS_PER_TRIM = 6
 CACHE_WHILE_LOADING = "64MB"
-SECONDS_FOR_OTHER_PROGRAMS = 2
 LENT = "temp.main._incoming_lent"
 
 NATIVE: dict[Kind, str] = {
@@ -64,36 +63,38 @@ class DuckDB(Backend):
     def _connect(self, file: Path | None) -> None:
         settings: dict[str, Any] = SETTINGS | dict(parse_qsl(self.url.secret.partition("?")[2]))
         self._memory_limit = settings["memory_limit"]
-        if file and file.exists():
-            self._refuse_if_held(file)
-        elif file:
+        if file and not file.exists():
             _create(file.resolve())
-        if file and self.duckdb_factory and not self.read_only:
-            self.connection = self.resources.enter_context(self.duckdb_factory(file, settings))
+        if file:
+            while not self._open_if_free(file, settings):
+                self.watchdog.pause(lambda: wait_for_program(file))
         else:
-            read_only = bool(file) and self.read_only
-            self.connection = duckdb.connect(file or ":memory:", read_only, settings)
+            self.connection = duckdb.connect(":memory:", config=settings)
         self.resources.callback(self.connection.close)
         [(self._catalog,)] = self._query("SELECT current_database()")
         self._query("SET enable_progress_bar = false")
         self._found: dict[str, tuple[Relation, list[Row] | None]] = {}
         self._restore_settings()
 
-    def _refuse_if_held(self, file: Path) -> None:
-        """Dagster's resource would try for 100 seconds before it said so."""
-        deadline = time.monotonic() + SECONDS_FOR_OTHER_PROGRAMS
-        with file.open("rb" if self.read_only else "r+b") as probe:
-            while time.monotonic() < deadline:
-                with suppress(BlockingIOError, PermissionError):
-                    mode = fcntl.LOCK_SH if self.read_only else fcntl.LOCK_EX
-                    fcntl.lockf(probe, mode | fcntl.LOCK_NB)
-                    return
-                self.watchdog.pause()
-        raise DatabaseFault(
-            f"database {self.url.name}: another program has {file} open. Close it there"
-        )
+    def _open_if_free(self, file: Path, settings: dict[str, Any]) -> bool:
+        try:
+            # Dagster's resource would try for 100 seconds, and could not be stopped.
+            with file.open("rb" if self.read_only else "r+b") as probe:
+                mode = fcntl.LOCK_SH if self.read_only else fcntl.LOCK_EX
+                fcntl.lockf(probe, mode | fcntl.LOCK_NB)
+            if self.duckdb_factory and not self.read_only:
+                self.connection = self.resources.enter_context(self.duckdb_factory(file, settings))
+            else:
+                self.connection = duckdb.connect(file, self.read_only, settings)
+        except BlockingIOError:
+            return False
+        except duckdb.IOException as error:
+            if "Conflicting lock" not in str(error):
+                raise
+            return False
+        return True
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
         self.connection.interrupt()
 
     def _restore_settings(self) -> None:

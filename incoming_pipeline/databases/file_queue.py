@@ -9,15 +9,19 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+
+from incoming_pipeline.databases.file_locks import locks_on
+from incoming_pipeline.databases.watchdog import Wait, Watchdog
 
 NUMBERING = "numbering"
 """The file that is locked while a ticket is given its number."""
 
 
 @contextmanager
-def queue_for(database: Path, pause: Callable[[], None]) -> Iterator[Callable[[], bool]]:
-    """Call `pause` until this is first in the queue. Yields a test of whether anyone is behind."""
+def queue_for(database: Path, watchdog: Watchdog) -> Iterator[Callable[[], bool]]:
+    """Wait to be first in the queue. Yields a test of whether anyone is behind."""
     queue = Path(f"{database.resolve()}.lock")
     queue.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
@@ -27,11 +31,17 @@ def queue_for(database: Path, pause: Callable[[], None]) -> Iterator[Callable[[]
             ticket = queue / str(number)
             held.enter_context(_locked(ticket))
             held.callback(ticket.unlink, missing_ok=True)
-        for ahead in earlier:
-            while _is_held(queue / str(ahead)):
-                pause()
-            (queue / str(ahead)).unlink(missing_ok=True)
+        with watchdog.call():
+            for ahead in (queue / str(n) for n in earlier):
+                while _is_held(ahead):
+                    watchdog.pause(partial(_wait_behind, database, ahead))
+                ahead.unlink(missing_ok=True)
         yield lambda: any(_is_held(queue / str(n)) for n in _tickets(queue) if n > number)
+
+
+def _wait_behind(database: Path, ticket: Path) -> Wait:
+    known = "".join(f": process {id}" for id, mode, _ in locks_on(ticket) if mode == "WRITE")
+    return Wait(f"the file {database}", f"another load or command{known}", is_ours=True)
 
 
 def _tickets(queue: Path) -> list[int]:

@@ -1,7 +1,5 @@
 """Finding the ledger, and creating it or bringing it to today's format."""
 
-from dataclasses import replace
-
 from incoming_pipeline.databases.backend import Backend, Relation
 from incoming_pipeline.databases.ledger import Ledger
 from incoming_pipeline.databases.ledger_tables import (
@@ -9,11 +7,9 @@ from incoming_pipeline.databases.ledger_tables import (
     FORMAT,
     REJECTS,
     STATE,
-    WIDTHS,
-    LedgerTable,
+    ensure_table,
 )
 from incoming_pipeline.model.errors import ConfigError, DatabaseFault
-from incoming_pipeline.model.types import ColumnType
 
 
 def open_ledger(backend: Backend) -> Ledger:
@@ -58,31 +54,3 @@ def _migrate(backend: Backend) -> str:
                 f"SELECT {FORMAT}, COALESCE(MAX(id), 0) FROM {files}"
             )
     return schema
-
-
-def ensure_table(backend: Backend, schema: str, table: LedgerTable) -> None:
-    """Create the table, or give it the columns, key and indexes that it lacks."""
-    columns = tuple(
-        replace(
-            backend.new_column(name, ColumnType.parse(type), WIDTHS.get(name)),
-            nullable=name not in table.key,
-        )
-        for name, type in table.types.items()
-    )
-    wanted = Relation(schema, table.name, columns)
-    indexes = table.indexes if backend.uses_indexes else ()
-    if not (found := backend.tables_like(schema, table.name)):
-        backend.create_table(wanted, table.key, indexes)
-        return
-    for column in columns:
-        if column.name not in found[0].names:
-            backend.add_column(wanted, column)
-    if not backend.has_primary_key(wanted):
-        backend.add_primary_key(wanted, table.key)
-    existing = backend.indexes(wanted) if indexes else {}
-    for name, indexed in existing.items():
-        if indexed in table.former_indexes:
-            backend.drop_index(wanted, name)
-    for indexed in indexes:
-        if indexed not in existing.values():
-            backend.create_index(wanted, indexed)

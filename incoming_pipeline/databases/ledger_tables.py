@@ -1,7 +1,10 @@
 """The ledger's tables, as today's format has them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.model.types import ColumnType
 
 FORMAT = 2
 
@@ -14,6 +17,16 @@ class LedgerTable:
     indexes: tuple[tuple[str, ...], ...] = ()
     former_indexes: tuple[tuple[str, ...], ...] = ()
     """Those of earlier formats, which a migration drops."""
+
+    def relation(self, backend: Backend, schema: str) -> Relation:
+        columns = tuple(
+            replace(
+                backend.new_column(name, ColumnType.parse(type), WIDTHS.get(name)),
+                nullable=name not in self.key,
+            )
+            for name, type in self.types.items()
+        )
+        return Relation(schema, self.name, columns)
 
 
 FILES = LedgerTable(
@@ -116,3 +129,24 @@ WIDTHS = {
     "rule_status": 20,
 }
 """In characters, for the databases that cannot index text of any length."""
+
+
+def ensure_table(backend: Backend, schema: str, table: LedgerTable) -> None:
+    """Create the table, or give it the columns, key and indexes that it lacks."""
+    wanted = table.relation(backend, schema)
+    indexes = table.indexes if backend.uses_indexes else ()
+    if not (found := backend.tables_like(schema, table.name)):
+        backend.create_table(wanted, table.key, indexes)
+        return
+    for column in wanted.columns:
+        if column.name not in found[0].names:
+            backend.add_column(wanted, column)
+    if not backend.has_primary_key(wanted):
+        backend.add_primary_key(wanted, table.key)
+    existing = backend.indexes(wanted) if indexes else {}
+    for name, indexed in existing.items():
+        if indexed in table.former_indexes:
+            backend.drop_index(wanted, name)
+    for indexed in indexes:
+        if indexed not in existing.values():
+            backend.create_index(wanted, indexed)

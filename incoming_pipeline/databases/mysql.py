@@ -1,9 +1,10 @@
 """MySQL and MariaDB, through PyMySQL and LOAD DATA LOCAL."""
 
+import hashlib
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -11,36 +12,22 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from incoming_pipeline.databases.alchemy import Alchemy
+from incoming_pipeline.databases.alchemy import Alchemy, shut_down
 from incoming_pipeline.databases.backend import STAGE, Relation
-from incoming_pipeline.databases.limits import decimal_column, integer_column
+from incoming_pipeline.databases.mysql_monitor import A_YEAR, Monitor, mark_as_ours, sees_row_locks
+from incoming_pipeline.databases.mysql_types import IN_UTC, NATIVE, described, typed
 from incoming_pipeline.databases.session import ENDED_MIDWAY, Row
 from incoming_pipeline.databases.statements import PARAM, Syntax
-from incoming_pipeline.databases.watchdog import SECONDS_TO_CANCEL
-from incoming_pipeline.model.errors import ConfigError, DatabaseFault
+from incoming_pipeline.databases.watchdog import SECONDS_FOR_OTHER_PROGRAMS, Wait
+from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import TEXT, ColumnType
 
 if TYPE_CHECKING:
     import polars as pl
 
-A_YEAR = 365 * 24 * 3600
 BYTES_PER_INSERT = 1_000_000
-SCHEMA_LOCK = "incoming.schema"
-IN_UTC = "UTC"
-"""The comment that marks a DATETIME as an instant. TIMESTAMP would end in 2038."""
-
-NATIVE = {
-    "text": "longtext",
-    "integer": "bigint",
-    "float": "double",
-    "boolean": "tinyint(1)",
-    "date": "date",
-    "timestamp": "datetime(6)",
-    "timestamptz": "datetime(6)",
-}
-BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-BYTES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
+LOCK_WAIT_TIMEOUT, NO_SUCH_DATABASE, NO_SUCH_TABLE = 1205, 1049, 1146
 
 
 class MySQL(Alchemy):
@@ -49,6 +36,8 @@ class MySQL(Alchemy):
     several_results = True
     install = 'Run: pip install "incoming[mysql]"'
     key_characters = 768
+    _awaited: tuple[str, str] | None = None
+    """The name and the subject of the lock that is being taken."""
 
     def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
         from pymysql.constants import CLIENT
@@ -70,22 +59,28 @@ class MySQL(Alchemy):
 
     def _set_up(self, driver_connection: Any) -> None:
         with driver_connection.cursor() as cursor:
-            cursor.execute("SELECT @@sql_mode, @@local_infile, VERSION()")
-            mode, self._local_infile, version = cursor.fetchone()
+            cursor.execute("SELECT @@sql_mode, @@local_infile, VERSION(), CONNECTION_ID()")
+            mode, self._local_infile, version, id = cursor.fetchone()
+            mark_as_ours(cursor)
+            # Where the watchdog cannot see a wait for rows, the server must end it first.
+            limit = max(1, int(self.watchdog.timeout or SECONDS_FOR_OTHER_PROGRAMS) - 1)
+            limit = A_YEAR if sees_row_locks(cursor) else limit
             # The default collations ignore case, and the older binary one ignores trailing spaces.
             self._collation = "utf8mb4_nopad_bin" if "MariaDB" in version else "utf8mb4_0900_bin"
             modes = filter(None, [mode, "STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO"])
             self._settings = (
                 f"SET NAMES utf8mb4, sql_mode = '{','.join(modes)}', time_zone = '+00:00', "
-                f"autocommit = 0, sql_notes = 1, innodb_lock_wait_timeout = {A_YEAR}"
+                f"autocommit = 0, sql_notes = 1, sql_safe_updates = 0, "
+                f"innodb_lock_wait_timeout = {limit}"
             )
             cursor.execute(self._settings)
-
-    def _interrupt(self) -> None:
-        args, kwargs = self._address
-        brief = dict.fromkeys(["connect_timeout", "read_timeout"], SECONDS_TO_CANCEL)
-        with self.dialect.connect(*args, **kwargs | brief) as other:  # type: ignore[attr-defined]
-            other.cursor().execute(f"KILL QUERY {self._driver_connection.thread_id():d}")
+        self._monitor = Monitor(
+            lambda seconds: self._connect_again(connect_timeout=seconds, read_timeout=seconds),
+            driver_connection,
+            id,
+        )
+        self.resources.callback(self._monitor.close)
+        self._locks: list[str] = []
 
     def _restore_settings(self) -> None:
         self._query(self._settings)
@@ -93,6 +88,53 @@ class MySQL(Alchemy):
 
     def _longest_name(self) -> int:
         return 64
+
+    # Locks
+
+    def hold_lock(self, subject: str) -> None:
+        name = f"incoming.{hashlib.sha256(subject.encode()).hexdigest()[:32]}"
+        self._locks.append(name)
+        self._awaited = name, subject
+        try:
+            granted = self.query(f"SELECT GET_LOCK('{name}', {A_YEAR})") == [(1,)]
+        finally:
+            self._awaited = None
+        if not granted:
+            raise self.watchdog.fault or self._fault(Warning(f"it did not lock {subject}"))
+
+    def _commit(self) -> None:
+        super()._commit()
+        self._release_locks()
+
+    def _rollback(self) -> None:
+        super()._rollback()
+        self._release_locks()
+
+    def _release_locks(self) -> None:
+        """A named lock outlives its transaction."""
+        with suppress(*self.driver_errors):
+            while self._locks:
+                self._driver_connection.query(f"DO RELEASE_LOCK('{self._locks.pop()}')")
+
+    def _mark(self) -> None:
+        self._monitor.mark_as_lent()
+        super()._mark()
+
+    def find_wait(self) -> Wait | None:
+        self._monitor.end_abandoned_connections()
+        if awaited := self._awaited:
+            return self._monitor.wait_for_lock(*awaited)
+        return self._monitor.find_wait()
+
+    def _is_lock_timeout(self, error: Exception) -> bool:
+        return error.args[:1] == (LOCK_WAIT_TIMEOUT,)
+
+    def interrupt(self) -> None:
+        self._monitor.interrupt()
+
+    def disconnect(self) -> None:
+        # PyMySQL has no public name for its socket.
+        shut_down(self._driver_connection._sock.fileno())
 
     # The catalog
 
@@ -125,21 +167,22 @@ class MySQL(Alchemy):
                 + (remedy if engine else "Set `table` to the table behind it")
             )
         rows = self.query(f"SHOW FULL COLUMNS FROM {self.qualified(table)}")
-        return replace(table, columns=tuple(map(_described, rows)))
+        return replace(table, columns=tuple(map(described, rows)))
 
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         native = f"varchar({width})" if width and type == TEXT else NATIVE.get(type.kind, str(type))
-        return _typed(name, native, IN_UTC if type.kind == "timestamptz" else "")
+        return typed(name, native, IN_UTC if type.kind == "timestamptz" else "")
 
-    @contextmanager
-    def changing_schema(self, name: str) -> Iterator[None]:
-        self.query(f"SELECT GET_LOCK('{SCHEMA_LOCK}', {A_YEAR})")
-        try:
-            with self.transaction():
-                yield
-        finally:
-            with suppress(DatabaseFault):
-                self.query(f"SELECT RELEASE_LOCK('{SCHEMA_LOCK}')")
+    def try_creating(self, table: Relation) -> None:
+        """DDL cannot be rolled back, but to prepare a statement takes the right to run it."""
+        target = self.qualified(table)
+        for sql in (f"CREATE TABLE {target} (a INT KEY)", f"INSERT INTO {target} VALUES (1)"):
+            with self.statement():
+                try:
+                    self._query(f"PREPARE incoming_trial FROM {PARAM}", [sql])
+                except self._driver.Error as error:
+                    if error.args[0] not in (NO_SUCH_DATABASE, NO_SUCH_TABLE):
+                        raise
 
     def create_table(
         self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
@@ -252,66 +295,3 @@ def _prefix(column: TableColumn, width: int) -> str:
     if re.match(r"\w*(text|blob|char|binary)", column.native):
         return f"({min(width, column.max_characters or (column.max_bytes or 2**32) // 4 or 1)})"
     return ""
-
-
-def _described(row: Row) -> TableColumn:
-    name, native, _, null, _, default, extra, _, comment = row
-    generated = bool(re.search(r"(VIRTUAL|STORED|PERSISTENT) GENERATED", extra))
-    return replace(
-        _typed(name, re.sub(r"^bigint\(20\)$", "bigint", native), comment),
-        nullable=null == "YES",
-        has_default=generated or default is not None or "auto_increment" in extra,
-        generated=generated,
-    )
-
-
-def _typed(name: str, native: str, comment: str) -> TableColumn:
-    word = re.split(r"\W", native)[0]
-    sizes = [int(size) for size in re.findall(r"(?<=[(,])\d+", native)]
-    column = TableColumn(name, TEXT, native)
-    if native in ("tinyint(1)", "bit(1)"):
-        return replace(column, type=ColumnType("boolean"))
-    if number := _number(name, native, word, sizes):
-        return number
-    if sized := re.fullmatch(r"(\w*)(?:text|blob)", word):
-        return replace(column, max_bytes=BYTES[sized[1]])
-    moment = replace(column, second_digits=sizes[0] if sizes else 0)
-    match word:
-        case "char" | "varchar":
-            return replace(column, max_characters=sizes[0])
-        case "binary" | "varbinary":
-            return replace(column, max_bytes=sizes[0])
-        case "date":
-            return replace(column, type=ColumnType("date"))
-        case "datetime":
-            zoned = comment == IN_UTC
-            return replace(moment, type=ColumnType("timestamptz" if zoned else "timestamp"))
-        case "timestamp":
-            first, last = "1970-01-01 00:00:01+00:00", "2038-01-19 03:14:07+00:00"
-            return replace(moment, type=ColumnType("timestamptz"), minimum=first, maximum=last)
-    return column
-
-
-def _number(name: str, native: str, word: str, sizes: Sequence[int]) -> TableColumn | None:
-    signed = "unsigned" not in native
-    match word, sizes:
-        case _ if word in BITS:
-            return integer_column(name, native, BITS[word], signed=signed)
-        case "bit", [bits]:
-            return integer_column(name, native, bits, signed=False)
-        case "year", _:
-            return replace(integer_column(name, native, 16), minimum="1901", maximum="2155")
-        case "decimal" | "float" | "double", [precision, scale]:
-            digits = {"decimal": 38, "float": 6, "double": 15}[word]
-            column = decimal_column(name, native, precision, scale, digits)
-        case "float" | "double", _:
-            column = TableColumn(
-                name,
-                ColumnType("float"),
-                native,
-                single_precision=word == "float",
-                finite_only=True,
-            )
-        case _:
-            return None
-    return column if signed else replace(column, minimum="0")

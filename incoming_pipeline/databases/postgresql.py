@@ -5,7 +5,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -15,12 +15,12 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.copy import QueuedLibpqWriter
 
-from incoming_pipeline.databases.alchemy import CONNECT_SECONDS, Alchemy
+from incoming_pipeline.databases.alchemy import CONNECT_SECONDS, Alchemy, shut_down
 from incoming_pipeline.databases.backend import Relation
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
-from incoming_pipeline.databases.watchdog import SECONDS_TO_CANCEL
+from incoming_pipeline.databases.watchdog import SECONDS_TO_CANCEL, Wait
 from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import MAX_PRECISION, TEXT, ColumnType, Kind
@@ -28,7 +28,8 @@ from incoming_pipeline.model.types import MAX_PRECISION, TEXT, ColumnType, Kind
 if TYPE_CHECKING:
     import polars as pl
 
-SCHEMA_LOCK = int.from_bytes(b"inco")
+OUR_LOCKS = int.from_bytes(b"inco")
+APPLICATION = "incoming"
 ROWS_PER_WRITE = 20_000
 RESTORED = ("role", "search_path", "TimeZone", "DateStyle", "client_encoding")
 
@@ -44,6 +45,7 @@ NATIVE: dict[Kind, str] = {
 BITS = {"smallint": 16, "integer": 32, "bigint": 64}
 BINARY = {*NATIVE.values(), *BITS, "real", "numeric", "character varying", "character"}
 """Types whose binary form we write. The server would take another type's bits without a word."""
+NO_BINARY_ROWS = b"PGCOPY\n\xff\r\n\0" + bytes(8) + b"\xff\xff"
 FREE_SCALE = 18
 """The decimal places that are assumed of a `numeric` with no declared digits."""
 
@@ -57,6 +59,18 @@ JOIN pg_catalog.pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdro
 WHERE relkind IN ('r', 'p', 'v') AND lower(relname) = lower({PARAM}::name) AND {{}}
 ORDER BY c.oid, attnum
 """
+
+HOLDERS = f"""
+SELECT locktype = 'advisory' AND classid = {OUR_LOCKS},
+    CASE WHEN relation IS NOT NULL THEN 'table ' || relation::regclass::text
+        WHEN locktype = 'transactionid' THEN 'rows' ELSE 'a lock (' || locktype || ')' END,
+    holder, usename, application_name, state
+FROM pg_catalog.pg_locks wanted CROSS JOIN unnest(pg_blocking_pids(wanted.pid)) holder
+LEFT JOIN pg_catalog.pg_stat_activity activity ON activity.pid = holder
+WHERE wanted.pid = %s AND NOT granted
+ORDER BY application_name IS NOT DISTINCT FROM '{APPLICATION}'
+"""
+"""Who stands in a connection's way, with other programs first."""
 
 
 def _ends_statement(text: str) -> bool:
@@ -73,7 +87,7 @@ class PostgreSQL(Alchemy):
         defaults = {
             "connect_timeout": str(CONNECT_SECONDS),
             "keepalives_idle": "60",
-            "fallback_application_name": "incoming",
+            "fallback_application_name": APPLICATION,
         }
         return sa.create_engine(
             url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
@@ -89,16 +103,18 @@ class PostgreSQL(Alchemy):
         self._connect_seconds = math.inf
         return super()._dial(args, kwargs)
 
-    def _interrupt(self) -> None:
-        self._driver_connection.cancel_safe(timeout=SECONDS_TO_CANCEL)
-
     def _set_up(self, driver_connection: Any) -> None:
         driver_connection.execute("SET TimeZone = 'UTC'; SET DateStyle = 'ISO'")
         settings = ", ".join(f"current_setting('{name}')" for name in RESTORED)
-        self._search_path, *self._settings = driver_connection.execute(
-            f"SELECT current_schemas(false)::text[], {settings}"
+        self._process, self._search_path, *self._settings = driver_connection.execute(
+            f"SELECT pg_backend_pid(), current_schemas(false)::text[], {settings}"
         ).fetchone()
         driver_connection.commit()
+        # So that the server ends a killed run's statement. Before version 14 it cannot.
+        with suppress(psycopg.Error), driver_connection.transaction():
+            driver_connection.execute(
+                "SET client_connection_check_interval = '1s'; SET tcp_keepalives_idle = 60"
+            )
 
     def _restore_settings(self) -> None:
         calls = ", ".join(f"pg_catalog.set_config('{name}', {PARAM}, false)" for name in RESTORED)
@@ -167,12 +183,34 @@ class PostgreSQL(Alchemy):
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         return _typed(name, NATIVE.get(type.kind, f"numeric({type.precision},{type.scale})"))
 
-    @contextmanager
-    def changing_schema(self, name: str) -> Iterator[None]:
-        with self.transaction():
-            subject = zlib.crc32(name.lower().encode()) >> 1
-            self.query(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK}, {subject})")
-            yield
+    # Locks
+
+    def hold_lock(self, subject: str) -> None:
+        self._subject = subject
+        self.query(
+            f"SELECT pg_advisory_xact_lock({OUR_LOCKS}, {zlib.crc32(subject.encode()) >> 1})"
+        )
+
+    def find_wait(self) -> Wait | None:
+        with self._connect_again(autocommit=True) as other:
+            rows = other.execute(HOLDERS, [self._process]).fetchall()
+        if not rows:
+            return None
+        is_our_lock, subject, process, user, program, state = rows[0]
+        is_ours = is_our_lock or program == APPLICATION
+        who = "another load" if is_ours else "another program"
+        details = ", ".join(filter(None, [f"user {user}" if user else None, program, state]))
+        holder = f"{who}: server process {process}" + (f" ({details})" if details else "")
+        return Wait(self._subject if is_our_lock else subject, holder, is_ours)
+
+    def _is_lock_timeout(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.LockNotAvailable)
+
+    def interrupt(self) -> None:
+        self._driver_connection.cancel_safe(timeout=SECONDS_TO_CANCEL)
+
+    def disconnect(self) -> None:
+        shut_down(self._driver_connection.fileno())
 
     # Rows
 
@@ -230,8 +268,7 @@ def _binary(table: Relation, frames: Iterable["pl.DataFrame"]) -> Iterator[bytes
             encoder = ArrowToPostgresBinaryEncoder(rows.schema)
             yield encoder.write_header()
         yield from map(encoder.write_batch, rows.to_batches())
-    if encoder:
-        yield encoder.finish()
+    yield encoder.finish() if encoder else NO_BINARY_ROWS
 
 
 def _csv(table: Relation, frames: Iterable["pl.DataFrame"]) -> Iterator[bytes]:

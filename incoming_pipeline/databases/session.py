@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NoReturn
 from incoming_pipeline.config import DatabaseUrl
 from incoming_pipeline.databases.file_queue import queue_for
 from incoming_pipeline.databases.statements import Syntax
-from incoming_pipeline.databases.watchdog import Watchdog
+from incoming_pipeline.databases.watchdog import OnWait, Wait, Watchdog
 from incoming_pipeline.model.errors import (
     CommittedMidway,
+    DatabaseBusy,
     DatabaseFault,
     DatabaseUnreachable,
     IncomingError,
@@ -41,13 +42,18 @@ class Session(ABC):
     connection: Any
 
     def __init__(
-        self, url: DatabaseUrl, read_only: bool, duckdb_factory: DuckDBFactory | None = None
+        self,
+        url: DatabaseUrl,
+        read_only: bool,
+        duckdb_factory: DuckDBFactory | None = None,
+        timeout: float | None = None,
+        on_wait: OnWait | None = None,
     ) -> None:
         self.url = url
         self.read_only = read_only
         self.duckdb_factory = duckdb_factory
         self.resources = ExitStack()
-        self.watchdog = Watchdog(url.name, self._interrupt)
+        self.watchdog = Watchdog(url.name, self, timeout, on_wait)
         self.wanted: Callable[[], bool] = lambda: False
         self.in_transaction = False
         self._failed = False
@@ -58,10 +64,12 @@ class Session(ABC):
         if file and self.read_only and not file.exists():
             file = None
         if file:
-            self.wanted = self.resources.enter_context(queue_for(file, self.watchdog.pause))
+            self.wanted = self.resources.enter_context(queue_for(file, self.watchdog))
         try:
             with self.translating():
                 self._connect(file)
+        except DatabaseBusy:
+            raise
         except DatabaseFault as fault:
             raise_alone(DatabaseUnreachable(f"cannot connect to {fault}"))
 
@@ -71,10 +79,10 @@ class Session(ABC):
             self.resources.close()
 
     @contextmanager
-    def translating(self) -> Iterator[None]:
+    def translating(self, *, timed: bool = True) -> Iterator[None]:
         """Around every call to the driver."""
         try:
-            with self.watchdog.call():
+            with self.watchdog.call(timed=timed):
                 yield
         except self.driver_errors as error:
             self._failed = self.in_transaction
@@ -125,25 +133,27 @@ class Session(ABC):
         with self.statement():
             self._mark()
         try:
-            with self.translating():
+            with self.translating(timed=False):
                 yield
+                self.watchdog.check()
             with self.statement():
                 if not self._unmark():
                     raise CommittedMidway(self.ended_midway)
                 self._restore_settings()
         except BaseException as error:
-            ended = self._abandon()
+            stopped, ended = self.watchdog.fault, self._abandon()
             if ended and isinstance(error, Exception) and not isinstance(error, CommittedMidway):
                 after = self.url.redact(f"{self.ended_midway}. It then failed: {error}")
                 raise_alone(CommittedMidway(after))
-            if isinstance(error, Exception) and self.watchdog.fault:
-                raise_alone(self.watchdog.fault)
+            if isinstance(error, Exception) and stopped:
+                raise_alone(stopped)
             raise
 
     def run_sql(self, sql: str, params: Mapping[str, object]) -> list[Row]:
         rows: list[Row] = []
         with self.statement():
             for text, values in self.syntax.statements(sql, params):
+                self.watchdog.restart_clock()
                 rows = self._run_users(text, values)
                 # MySQL's SLEEP gives no error when it is interrupted.
                 self.watchdog.check()
@@ -153,9 +163,9 @@ class Session(ABC):
         """Roll a lent transaction back, and tell whether its borrower had ended it already."""
         self._failed = True
         ended = False
-        with suppress(*self.driver_errors):
+        with suppress(DatabaseFault, *self.driver_errors):
             ended = self._roll_back_lent()
-            if not self.watchdog.is_cancelled:
+            with self.translating():
                 self._begin()
                 self._restore_settings()
                 self._commit()
@@ -166,15 +176,35 @@ class Session(ABC):
             raise DatabaseFault(f"database {self.url.name}: this transaction has failed already")
 
     def _fault(self, error: Exception) -> DatabaseFault:
-        return DatabaseFault(f"database {self.url.name}: {self.url.redact(str(error).strip())}")
+        message = f"database {self.url.name}: {self.url.redact(str(error).strip())}"
+        if self._is_lock_timeout(error):
+            return DatabaseBusy(
+                f"{message}. Another connection holds a lock. Free it there, or raise `timeout` "
+                "and any limit that the server sets"
+            )
+        return DatabaseFault(message)
+
+    def _is_lock_timeout(self, error: Exception) -> bool:
+        """Whether the server ended a wait, by a limit of its own."""
+        return False
+
+    # These three are called on the watchdog's threads.
+
+    def find_wait(self) -> Wait | None:
+        """The lock that the running statement waits for, if the database tells."""
+        return None
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stop the running statement, if there is one."""
+
+    def disconnect(self) -> None:
+        """The last resort, when the statement has not stopped."""
+        self.interrupt()
 
     @abstractmethod
     def _connect(self, file: Path | None) -> None:
         """Set `connection`, and put its closing on `resources`. With no file, create none."""
-
-    @abstractmethod
-    def _interrupt(self) -> None:
-        """Stop the running statement, if there is one. Called from another thread."""
 
     @abstractmethod
     def _query(self, sql: str, params: Sequence[object] = ()) -> list[Row]: ...

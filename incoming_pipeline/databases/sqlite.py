@@ -1,8 +1,8 @@
 """SQLite, which has no schemas, no decimals and no dates."""
 
+import os
 import re
 import sqlite3
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from incoming_pipeline.databases.alchemy import Alchemy
 from incoming_pipeline.databases.backend import Relation
+from incoming_pipeline.databases.file_locks import locks_on, wait_for_program
 from incoming_pipeline.databases.limits import decimal_column
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, STANDARD_QUOTING, Syntax
@@ -24,9 +25,8 @@ from incoming_pipeline.model.types import INTEGER, TEXT, ColumnType, Kind
 if TYPE_CHECKING:
     import polars as pl
 
-SECONDS_FOR_OTHER_PROGRAMS = 600
-SECONDS_PER_TRY = 0.05
-"""SQLite cannot be interrupted while it waits for a lock, so it waits briefly and often."""
+PENDING_BYTE = 2**30
+"""The byte that a writer locks while it waits for the readers to leave."""
 DIGITS_OF_A_REAL = 15
 NAMED_KINDS: dict[str, Kind] = {
     "BOOL": "boolean",
@@ -46,11 +46,13 @@ class SQLite(Alchemy):
     temporary_schema = "temp"
 
     def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
+        self._file = file or Path()
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file) if file else None),
             poolclass=sa.NullPool,
             connect_args={
-                "timeout": SECONDS_PER_TRY,
+                # Its own wait for a lock cannot be interrupted.
+                "timeout": 0,
                 "check_same_thread": False,
                 # The driver would begin transactions before some statements only.
                 "isolation_level": None,
@@ -63,20 +65,30 @@ class SQLite(Alchemy):
         # A file opened read-only could not recover from a crash.
         driver_connection.execute(f"PRAGMA query_only = {self.read_only:d}")
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
         self._driver_connection.interrupt()
 
     def _execute(self, cursor: Any, sql: str, params: Sequence[object]) -> list[Row]:
-        deadline = time.monotonic() + SECONDS_FOR_OTHER_PROGRAMS
         while True:
             try:
                 return super()._execute(cursor, sql, params)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
-                if time.monotonic() > deadline:
-                    raise
-            self.watchdog.pause()
+            self._pause()
+
+    def _pause(self) -> None:
+        self.watchdog.pause(lambda: wait_for_program(self._file))
+
+    def _insert_many(self, sql: str, rows: list[Row]) -> None:
+        # SQLite would go on in memory, for as long as a reader keeps it from writing.
+        while self._is_kept_from_writing():
+            self._pause()
+        super()._insert_many(sql, rows)
+
+    def _is_kept_from_writing(self) -> bool:
+        locks, own = locks_on(self._file), os.getpid()
+        return (own, "WRITE", PENDING_BYTE) in locks and any(lock[0] != own for lock in locks)
 
     def _commit(self) -> None:
         if self._is_open():

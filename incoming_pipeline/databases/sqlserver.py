@@ -1,7 +1,6 @@
 """SQL Server, where it departs from the standard. It has not been run against a server."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from sqlalchemy.dialects import mssql
 from incoming_pipeline.databases.alchemy import Alchemy
 from incoming_pipeline.databases.backend import STAGE, Relation
 from incoming_pipeline.databases.limits import decimal_column, integer_column
-from incoming_pipeline.databases.statements import STANDARD_QUOTING, Syntax
+from incoming_pipeline.databases.statements import PARAM, STANDARD_QUOTING, Syntax
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import ColumnType
 
@@ -63,12 +62,13 @@ class SQLServer(Alchemy):
                 return replace(column, type=ColumnType("timestamptz"))
         return column
 
-    @contextmanager
-    def changing_schema(self, name: str) -> Iterator[None]:
-        with self.transaction():
-            self.query("SELECT COUNT(*) FROM sys.schemas")  # The lock needs a begun transaction.
-            self.query("EXEC sp_getapplock 'incoming.schema', 'Exclusive'")
-            yield
+    def hold_lock(self, subject: str) -> None:
+        self.query("SELECT COUNT(*) FROM sys.schemas")  # The lock needs a begun transaction.
+        self.query(
+            f"DECLARE @result int; EXEC @result = sp_getapplock {PARAM}, 'Exclusive'; "
+            "IF @result < 0 THROW 50000, 'a lock was not granted', 1",
+            [f"incoming: {subject}"],
+        )
 
     def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
         for column in table.columns:

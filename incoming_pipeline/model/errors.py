@@ -33,6 +33,10 @@ class DatabaseUnreachable(DatabaseFault):
     """No connection could be made, so nothing was changed."""
 
 
+class DatabaseBusy(DatabaseFault):
+    """A lock was held for longer than `timeout` allows a wait to take."""
+
+
 class AlreadyRecorded(DatabaseFault):
     """The ledger holds this delivery already: another attempt got there first."""
 

@@ -6,10 +6,12 @@ import pty
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from incoming_pipeline_tests.databases.shorthand import wait_until
 from incoming_pipeline_tests.support.site import COLUMNS, clean_environment, csv
 from incoming_pipeline_tests.support.sql import plain_connection
 
@@ -100,15 +102,15 @@ def test_undo_says_what_it_will_change_and_asks_first(site):
     assert (site.command("undo", "f", "a.csv", answer="y\n").returncode, site.keys()) == (0, [])
 
 
-def test_a_duckdb_file_held_by_another_program_is_named_as_the_cause(site):
+def test_a_duckdb_file_held_by_another_program_is_waited_for(site):
     site.feed().load("a.csv", csv(1))
     site.drop("b.csv", csv(2))
-    with closing(plain_connection(site.url)):
-        history, run, status = site.command("history"), site.command("run"), site.command("status")
-    assert (history.returncode, run.returncode, status.returncode) == (1, 1, 0)
-    assert "another program" in history.stderr
-    assert "another program" in run.stderr
-    assert (site.blocked(), site.names("Input")) == (None, ["b.csv"])
+    with ThreadPoolExecutor(1) as thread:
+        with closing(plain_connection(site.url)):
+            run = thread.submit(site.command, "run")
+            wait_until(lambda: list(site.root.glob("*.lock/[0-9]*")))
+            assert site.command("status").returncode == 0
+        assert (run.result().returncode, site.keys()) == (0, [1, 2])
 
 
 @pytest.mark.slow

@@ -1,5 +1,9 @@
 """Short ways to say what these tests say again and again."""
 
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -35,3 +39,22 @@ def entry(id, status="loaded", **fields):
 
 def select(db, sql):
     return db.run_sql(sql, {})
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def holding(code):
+    """Another process, which has run the code and is killed afterwards."""
+    command = [sys.executable, "-c", f"{code}; print(flush=True); input()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"\n"
+            yield process
+        finally:
+            process.kill()

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
@@ -10,28 +9,17 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from incoming_pipeline.model.errors import DatabaseFault, DatabaseUnreachable
-from incoming_pipeline_tests.databases.shorthand import columns, entry, frame, opened, select
+from incoming_pipeline.model.errors import DatabaseFault
+from incoming_pipeline_tests.databases.shorthand import (
+    columns,
+    entry,
+    frame,
+    holding,
+    opened,
+    select,
+    wait_until,
+)
 from incoming_pipeline_tests.support.sql import query
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-@contextmanager
-def holding(code):
-    """Another process, which has run the code and is killed afterwards."""
-    command = [sys.executable, "-c", f"{code}; print(flush=True); input()"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline() == b"\n"
-            yield
-        finally:
-            process.kill()
 
 
 def test_connections_are_served_in_the_order_they_came(file_url, tmp_path):
@@ -68,16 +56,6 @@ def test_a_killed_holder_gives_up_its_place_and_its_transaction(file_url):
         with holding(code):
             found = thread.submit(read)
         assert found.result() == [entry(1)]
-
-
-@pytest.mark.slow
-def test_a_duckdb_file_held_by_another_program_says_so(tmp_path):
-    with (
-        holding(f"import duckdb; held = duckdb.connect('{tmp_path}/w.duckdb')"),
-        pytest.raises(DatabaseUnreachable, match=r"another program has .*w\.duckdb open"),
-        opened(f"duckdb:///{tmp_path}/w.duckdb"),
-    ):
-        pass
 
 
 def test_a_file_that_is_no_database_is_reported_and_kept(file_url, tmp_path):
