@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import large, many
+from benchmarks import formats, large, many
 from benchmarks.bench import Bench, report
 
 CASES = {
@@ -14,6 +14,7 @@ CASES = {
     for case in (
         *(large.duckdb, large.postgres, large.tenfold, large.workbook),
         large.column_settings,
+        *(formats.parquet, formats.json_lines),
         *(many.backlog, many.history, many.idle, many.daemon),
         *(large.upsert, large.mariadb, many.group),
     )

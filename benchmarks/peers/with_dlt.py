@@ -11,7 +11,7 @@ os.environ["DATA_WRITER__FILE_MAX_ITEMS"] = "1000000"
 
 import dlt
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import csv, json
 
 path, url = sys.argv[1:]
 
@@ -19,6 +19,13 @@ path, url = sys.argv[1:]
 @dlt.resource
 def orders() -> Iterator[pa.RecordBatch]:
     types = {"ordered_on": pa.date32(), "amount": pa.decimal128(10, 2)}
+    if path.endswith(".jsonl"):
+        # Arrow reads a JSON string as a timestamp, but not as a date.
+        given = pa.schema(types | {"ordered_on": pa.timestamp("s")})
+        options = json.ReadOptions(block_size=16 << 20), json.ParseOptions(explicit_schema=given)
+        for batch in json.open_json(path, *options):
+            yield batch.set_column(0, "ordered_on", batch["ordered_on"].cast(pa.date32()))
+        return
     yield from csv.open_csv(
         path, csv.ReadOptions(block_size=16 << 20), None, csv.ConvertOptions(column_types=types)
     )

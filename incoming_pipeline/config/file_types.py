@@ -20,7 +20,10 @@ class FileType:
 FORMATS = {
     "delimited": FileType("delimited"),
     "fixed": FileType("fixed"),
-    "xlsx": FileType("xlsx", (".xlsx", ".xlsm", ".xls"), is_packed=True),
+    "xlsx": FileType("xlsx", (".xlsx", ".xlsm"), is_packed=True),
+    "xls": FileType("xls", (".xls",), is_packed=True),
+    "json": FileType("json", (".json", ".jsonl", ".ndjson")),
+    "parquet": FileType("parquet", (".parquet",), is_packed=True),
     "raw": FileType("raw"),
 }
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, PlainValidator, SecretStr
 
 from incoming_pipeline.config.file_types import FORMATS, format_by_name
 from incoming_pipeline.config.values import Regex, Regexes, Scalar, Scalars, Settings
@@ -37,12 +37,23 @@ def _delimiter(text: str) -> str:
     return delimiter
 
 
+def _sheets(value: object) -> str | tuple[str, ...]:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple) and value and all(isinstance(n, str) for n in value):
+        return tuple(value)
+    raise ValueError("write a name, a glob such as 'Week *', or a list of them")
+
+
 Character = Annotated[str, AfterValidator(_character)]
+Sheets = Annotated[
+    str | tuple[str, ...], PlainValidator(_sheets, json_schema_input_type=Scalar | list[Scalar])
+]
 
 
 class Format(Settings):
     type: FormatType | None = None
-    """xlsx for a workbook's extension, else delimited."""
+    """By default the one that the file's extension stands for, else delimited."""
     member: Scalar | None = Field(default=None, min_length=1)
     """A glob for the files to read in a zip or tar archive. By default it must hold just one."""
     password: SecretStr | None = Field(default=None, repr=False)
@@ -73,8 +84,10 @@ class Format(Settings):
     """Regular expressions for the only lines to read."""
     trailer: Regex | None = None
     """A regular expression for the last line, with groups for the count and for sums."""
-    sheet: Scalar | None = None
-    """The sheet's name. By default, the first visible sheet with the header."""
+    sheet: Sheets | None = None
+    """A sheet's name, a glob, or a list. By default, the first visible sheet with the header."""
+    records: Scalar | None = Field(default=None, min_length=1)
+    """The path of the array of records inside a JSON document, such as data.items."""
     null_values: Scalars = ("",)
     """The spellings of null."""
     trim: bool = True
@@ -88,5 +101,13 @@ class Format(Settings):
     def has_header(self) -> bool:
         return self.type not in ("fixed", "raw") if self.header is None else self.header
 
+    @property
+    def sheets(self) -> tuple[str, ...]:
+        return (self.sheet,) if isinstance(self.sheet, str) else self.sheet or ()
+
     def type_of(self, file_name: str) -> FormatType:
-        return self.type or format_by_name(file_name)
+        by_name = format_by_name(file_name)
+        # Some senders name delimited text .json. These settings mean nothing for JSON.
+        if by_name == "json" and self.model_fields_set & {"delimiter", "quote", "header"}:
+            by_name = "delimited"
+        return self.type or by_name

@@ -39,7 +39,7 @@ class TextBatch:
     """Records that cannot be split into values. One record may have several rows here."""
     skipped: int = 0
     typed: pl.DataFrame | None = None
-    """For workbooks: true where a cell was a number, date or boolean, not text.
+    """For formats with types: true where a value was a number, date, boolean or null, not text.
 
     Such a value is spelled one way (`-1234.5`, `2024-01-31`, `2024-01-31 09:30:00`, `true`), so
     `decimal_mark`, `date_order`, `format` and `implied_decimals` do not apply to it.
@@ -60,7 +60,7 @@ class TextBatch:
     notices: tuple[str, ...] = ()
     """What a person should know. They are alerted, so they hold no value from a record."""
     header: tuple[str, ...] | None = None
-    """On the first batch at least: the header's names as written, if the file has one."""
+    """On one batch at least: the header's names as written, if the file has one."""
     section: Section = field(default_factory=Section)
     """The member or sheet that these records are in."""
     last_line: int = 0

@@ -17,7 +17,7 @@ _PIECE_BYTES = 64 << 10
 
 @dataclass(frozen=True)
 class Content:
-    """It can be read once: by `chunks`, `stream` or `seekable`."""
+    """It can be read once: by `chunks`, `stream`, `seekable` or `repeatable`."""
 
     name: str
     """Gives the wrapping or format. A sender chose it, so it is never used as a path."""
@@ -66,6 +66,17 @@ class Content:
             copy.writelines(self.chunks)
             copy.seek(0)
             yield copy
+
+    @contextmanager
+    def repeatable(self) -> Iterator[Callable[[], "Content"]]:
+        """For reading it more than once: each call gives it from its start."""
+        with self.seekable() as file:
+
+            def again() -> Content:
+                file.seek(0)
+                return replace(Content.of(file, self.name), member=self.member)
+
+            yield again
 
     def finish(self) -> None:
         """Reads what is left, so that the wrappings around it check their last bytes too."""

@@ -8,6 +8,7 @@ GROWTH_BYTES = 1 << 30
 GROWTH_TIMES = 1_000
 WRAPPINGS = 5
 MEMBERS = 100_000
+NESTING = 50
 
 
 def record_too_long(where: str, advice: str = "Check the file's line ends") -> FileFault:
@@ -16,6 +17,14 @@ def record_too_long(where: str, advice: str = "Check the file's line ends") -> F
 
 def too_many_columns(where: str) -> FileFault:
     return FileFault(f"{where}: a record has more than the limit of {COLUMNS:,} columns")
+
+
+def too_many_keys() -> FileFault:
+    return FileFault(f"the records have more different keys than the limit of {COLUMNS:,} columns")
+
+
+def too_deep(where: str) -> FileFault:
+    return FileFault(f"{where}: the JSON is nested deeper than the limit of {NESTING} levels")
 
 
 def grows_too_much(packed: int, unpacked: int) -> bool:

@@ -1,6 +1,9 @@
 """The top rows of a file whose layout is not known yet."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+from incoming_pipeline.model.types import ColumnType
 
 ROWS = 300
 
@@ -19,3 +22,7 @@ class Preview:
     """All-blank rows are left out."""
     delimiter: str | None = None
     sheet: str | None = None
+    columns: Mapping[str, ColumnType | None] | None = None
+    """In place of rows, where the format names its columns: each one's type, if it gives one."""
+    records: str | None = None
+    """The path of the array that holds the records."""

@@ -28,9 +28,10 @@ class Parser(Protocol):
 def cast(
     text: pl.Series, type: ColumnType, spelling: Spelling, typed: pl.Series | None = None
 ) -> Reading:
-    """Each value's one exact reading, or its flaw. `typed` marks a workbook's typed cells."""
+    """Each value's one exact reading, or its flaw. `typed` marks those that were not text."""
     if "" not in spelling.null_values:
-        text = text.fill_null("")
+        is_null = pl.lit(False if typed is None else typed).fill_null(False) & TEXT.is_null()
+        text = evaluate(text, pl.when(~is_null).then(TEXT.fill_null("")))
     if spelling.map:
         text, is_mapped = mapped(text, spelling.map, trim=spelling.trim or type.kind != "text")
         typed = None if typed is None else typed & ~is_mapped
@@ -42,6 +43,8 @@ def cast(
     if typed is None or not typed.any():
         return _parse_written(text, type, spelling)
     typed = typed.fill_null(False)
+    if typed.all():
+        return parse(text, type, spelling.for_typed())
     cells = parse(evaluate(text, pl.when(typed).then(TEXT)), type, spelling.for_typed())
     words = _parse_written(evaluate(text, pl.when(~typed).then(TEXT)), type, spelling)
     return Reading(cells.values.zip_with(typed, words.values), cells.flaws + words.flaws)

@@ -8,6 +8,8 @@ import zipfile
 import zlib
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -182,3 +184,17 @@ def test_growth_is_limited_through_every_wrapping(tmp_path, name):
     }[name]()
     (tmp_path / name).write_bytes(content)
     assert "the limit of 1 GB and 1,000 times its size" in capped(tmp_path / name, "raw")
+
+
+def test_parquet_rows_that_share_one_long_string_are_read_in_little_memory(tmp_path):
+    shared = pa.DictionaryArray.from_arrays([0] * 50_000, ["a" * 32_000])
+    pq.write_table(
+        pa.table({"k": shared, "qty": shared}), tmp_path / "f.parquet", store_schema=False
+    )
+    assert capped(tmp_path / "f.parquet", reserved_gb="4") == "50000 records\n"
+
+
+@pytest.mark.parametrize("start", [b'{"k":"', b'[{"k":"'])
+def test_a_json_record_past_64_mb_is_refused(tmp_path, start):
+    message = capped(write(tmp_path / "f.json", start, b"a", 80))
+    assert message.startswith("line 1: a record is longer than the limit of 64 MB")

@@ -3,12 +3,14 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from incoming_pipeline.commands.infer.evidence import NULL_WORDS
 from incoming_pipeline.commands.infer.line_patterns import pattern_like
 from incoming_pipeline.config import Format
 from incoming_pipeline.model.errors import ConfigError, FileFault
+from incoming_pipeline.model.types import ColumnType
 from incoming_pipeline.readers import Preview, Row
 
 # A bare year is as likely to name a column as to be a value.
@@ -29,9 +31,14 @@ class Layout:
     """Whether there are titles, and no header that tells where they end."""
     has_lines: bool = True
     """Whether `skip_lines` can leave out some of its rows."""
+    types: Sequence[ColumnType | None] = ()
+    """Each column's type, where the file's format gives it."""
 
 
 def guess_layout(previews: list[Preview], given: Format) -> Layout:
+    if previews and (columns := previews[0].columns):
+        format: dict[str, object] = {"records": previews[0].records} if previews[0].records else {}
+        return Layout([*columns], format, has_lines=False, types=[*columns.values()])
     previews = [replace(each, rows=_unfiltered(each.rows, given)) for each in previews]
     filled = [preview for preview in previews if preview.rows]
     if not filled:

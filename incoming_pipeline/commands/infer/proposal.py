@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from incoming_pipeline.commands.infer.advice import Choice, Offer
 from incoming_pipeline.commands.infer.choice import Chooser
 from incoming_pipeline.commands.infer.flags import flag, format_of, in_flags, with_password
 from incoming_pipeline.commands.infer.naming import feed_name, pattern_for
@@ -49,6 +50,7 @@ class Proposal:
         chooser = Chooser([*study.evidence.values()], study.given.model_copy(update=answers))
         self.format = study.format | chooser.format
         self.choices = {name: chooser.choose(each) for name, each in study.evidence.items()}
+        self._take_the_types_of_the_file()
         if tidied:
             self._offer_the_types_of(tidied)
         self._offer_fill_down()
@@ -117,6 +119,13 @@ class Proposal:
             if len(columns) > 1:
                 ways = " or ".join(f"{flag(setting)} {each}" for each in self.answers(setting))
                 yield f"To settle {len(columns)} columns at once, infer again with {ways}"
+
+    def _take_the_types_of_the_file(self) -> None:
+        for name, type in self.study.types.items():
+            guess = self.choices[name]
+            could_be_more = type.kind == "text" and guess.type != "text"
+            offers = (Offer(guess.type, guess.settings),) if could_be_more else ()
+            self.choices[name] = Choice(str(type), offers=offers)
 
     def _offer_the_types_of(self, tidied: "Proposal") -> None:
         format = {k: value for k, value in tidied.format.items() if self.format.get(k) != value}

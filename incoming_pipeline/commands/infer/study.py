@@ -14,19 +14,23 @@ from incoming_pipeline.config import Column, Format
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
-from incoming_pipeline.readers import header_key, previews, read
+from incoming_pipeline.readers import Preview, header_key, previews, read
+from incoming_pipeline.validation.cast import cast
+from incoming_pipeline.validation.spelling import Spelling
 
 
 class Study:
-    def __init__(self, path: Path, given: Format) -> None:
+    def __init__(self, path: Path, given: Format, found: list[Preview] | None = None) -> None:
         self.given = given
-        self.layout = guess_layout(previews(path, given), given)
+        self.layout = guess_layout(found or previews(path, given), given)
         self.format = given.model_dump(exclude_unset=True) | self.layout.format
         names = column_names(self.layout.titles)
         places = self.layout.places or _sources(names, self.layout.titles)
         self.places = dict(zip(names, places, strict=True))
         """The settings that find each column, by its name."""
         self.evidence = {name: Evidence(given.null_values) for name in names}
+        self.types = {n: type for n, type in zip(names, self.layout.types, strict=False) if type}
+        """The types that the file itself gives, where they hold every value."""
         self.rejected = self.skipped = 0
         self.first_reject = ""
         self.notes: list[str] = []
@@ -48,18 +52,22 @@ class Study:
             self.first_reject = self.first_reject or f"line {line} {reason}"
         self.notes += [*batch.notes, *batch.notices]
         for name, evidence in self.evidence.items():
-            evidence.see(batch.values[name], None if batch.typed is None else batch.typed[name])
+            texts, typed = batch.values[name], None if batch.typed is None else batch.typed[name]
+            evidence.see(texts, typed)
+            if name in self.types and cast(texts, self.types[name], Spelling(), typed).flaws:
+                del self.types[name]
 
 
 def study(path: Path, given: Format) -> Study:
-    rows = (row for each in previews(path, given) if each.delimiter for row in each.rows)
+    found = previews(path, given)
+    rows = (row for each in found if each.delimiter for row in each.rows)
     if "escape" not in given.model_fields_set and any('\\"' in row.text for row in rows):
         # A backslash before a quote is an escape only if the whole file reads well that way.
         with suppress(FileFault):
             escaped = Study(path, given.model_copy(update={"escape": "\\"}))
             if not escaped.rejected:
                 return escaped
-    return Study(path, given)
+    return Study(path, given, found)
 
 
 def without_strays(path: Path, first: Study) -> Study | None:

@@ -13,7 +13,7 @@ STORED_CELLS = pl.Schema(
     {
         "row": pl.Int64(),
         "column": pl.Int64(),
-        "kind": pl.String(),  # SpreadsheetML's cell type: n, s, str, inlineStr, b, d or e
+        "kind": pl.String(),  # SpreadsheetML's n, s, str, inlineStr, b, d or e; or plain text
         "style": pl.Int64(),
         "value": pl.String(),  # null for a formula that has no stored value
         "formula": pl.String(),  # null for a constant, the range of an array formula, else empty

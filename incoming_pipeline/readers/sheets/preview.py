@@ -3,7 +3,7 @@
 from itertools import islice
 
 from incoming_pipeline.readers.preview import ROWS, Preview, Row
-from incoming_pipeline.readers.sheets.finding import top_rows
+from incoming_pipeline.readers.sheets.headers import candidates
 from incoming_pipeline.readers.sheets.workbook import Workbook
 
 
@@ -11,7 +11,7 @@ def preview_sheets(workbook: Workbook) -> list[Preview]:
     found = []
     for sheet in workbook.sheets:
         if sheet.is_visible:
-            top = islice(top_rows(workbook.cells(sheet)), ROWS)
-            rows = [Row(line, "\t".join(fields), fields) for line, fields, _ in top]
+            top = islice(candidates(workbook, sheet), ROWS)
+            rows = [Row(each.first_row, "\t".join(each.rows[0]), each.rows[0]) for each in top]
             found.append(Preview(rows, sheet=sheet.name))
     return found

@@ -11,19 +11,48 @@ from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch
 from incoming_pipeline.model.sections import Section
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.earlier_lines import EarlierLines
-from incoming_pipeline.readers.request import Request, listed
+from incoming_pipeline.readers.paths import is_read_as_written
+from incoming_pipeline.readers.request import Request, listed, shown
+from incoming_pipeline.readers.sections import in_sequence
 from incoming_pipeline.readers.sheets.cells import CELLS, in_batches
-from incoming_pipeline.readers.sheets.finding import Found, find_table
+from incoming_pipeline.readers.sheets.finding import Found, first_table, named_sheets, table_on
 from incoming_pipeline.readers.sheets.spelling import reason_for
-from incoming_pipeline.readers.sheets.workbook import Workbook
+from incoming_pipeline.readers.sheets.workbook import Sheet, Workbook
 from incoming_pipeline.readers.tally import Tally, filtered_out
 
 _ROW, _COLUMN, _TEXT = pl.col("row"), pl.col("column"), pl.col("text")
 _VALUE_BYTES = 16
 
 
-def read_table(request: Request, workbook: Workbook) -> Iterator[TextBatch]:
-    found = find_table(request, workbook)
+def read_tables(request: Request, workbook: Workbook) -> Iterator[TextBatch]:
+    if request.format.sheet is None:
+        found = first_table(request, workbook)
+    elif len(sheets := named_sheets(workbook, request.format.sheets)) == 1:
+        found = table_on(request, workbook, sheets[0])
+    else:
+        return _of_several(request, workbook, sheets)
+    return in_sequence([(Section(sheet=found.sheet.name), _batches(request, workbook, found))])
+
+
+def _of_several(request: Request, workbook: Workbook, sheets: list[Sheet]) -> Iterator[TextBatch]:
+    # One sheet may well have nothing but a total, so the filters are judged over all of them.
+    whole = Tally(replace(request, format=request.format.model_copy(update={"trailer": None})))
+
+    def batches(number: int, sheet: Sheet) -> Iterator[TextBatch]:
+        for batch in _batches(request, workbook, table_on(request, workbook, sheet), whole):
+            yield replace(batch, progress=(number + batch.progress) / len(filled))
+
+    filled = [s for s in sheets if any(map(len, workbook.cells(s)))] or sheets[:1]
+    yield from in_sequence(
+        (Section(sheet=sheet.name, title=f"sheet {shown(sheet.name)}"), batches(number, sheet))
+        for number, sheet in enumerate(filled)
+    )
+    whole.close(0, None)
+
+
+def _batches(
+    request: Request, workbook: Workbook, found: Found, whole: Tally | None = None
+) -> Iterator[TextBatch]:
     table = _Table(request, found)
     held = pl.DataFrame(schema=CELLS)
     for cells in found.frames:
@@ -38,16 +67,22 @@ def read_table(request: Request, workbook: Workbook) -> Iterator[TextBatch]:
         for rows in in_batches(cells, sizes):
             yield replace(table.batch(rows), progress=workbook.progress)
     notices = found.notices + table.notices()
-    yield replace(table.batch(held.clear()), sums=table.close(held), notices=notices, progress=1.0)
+    if whole:
+        whole.kept += table.tally.kept
+        whole.gave_values |= table.tally.gave_values
+        whole.filtered += table.tally.filtered
+        table.tally.filtered = 0
+    last = table.batch(held.clear())
+    last_line = held["row"][0] if len(held) else last.last_line
+    yield replace(last, sums=table.close(held), notices=notices, last_line=last_line, progress=1.0)
 
 
 class _Table:
     def __init__(self, request: Request, found: Found) -> None:
         header = found.header
         self._request = request
-        self._tally = Tally(request)
+        self.tally = Tally(request)
         self._earlier = EarlierLines(request, found.titles)
-        self._section = Section(sheet=found.sheet.name)
         self._last_row = found.header_row
         self._numbers = {name: place + 1 for name, place in header.places.items()}
         named = [place + 1 for place, name in enumerate(header.names) if name.strip()]
@@ -62,7 +97,7 @@ class _Table:
         read, self._last_row = last_row - self._last_row, last_row
         cells = self._filtered(cells)
         rows = cells["row"].unique(maintain_order=True)
-        self._tally.kept += len(rows)
+        self.tally.kept += len(rows)
         self._see_formulas(cells)
         rejects = self._rejects(cells)
         values, typed = self._spread(cells, rows.filter(~rows.is_in(rejects["line"].implode())))
@@ -75,13 +110,14 @@ class _Table:
             typed,
             notes=notes,
             header=self._header,
-            section=self._section,
+            last_line=last_row,
+            possible_values=partial(self._sound_values, cells),
         )
 
     def close(self, last: pl.DataFrame) -> dict[str, str]:
         if last.is_empty():
-            return self._tally.close(0, None)
-        return self._tally.close(last["row"][0], _texts(last, last["row"][:1])[0])
+            return self.tally.close(0, None)
+        return self.tally.close(last["row"][0], _texts(last, last["row"][:1])[0])
 
     def notices(self) -> tuple[str, ...]:
         names = [name for name, number in self._numbers.items() if self._is_all_zero.get(number)]
@@ -105,8 +141,8 @@ class _Table:
         texts = _texts(cells, rows)
         out = rows.filter(filtered_out(texts, format) | self._earlier.give_values(texts))
         self._earlier.see(rows, texts)
-        self._tally.gave_values = self._earlier.has_any
-        self._tally.filtered += len(out)
+        self.tally.gave_values = self._earlier.has_any
+        self.tally.filtered += len(out)
         return cells.filter(~_ROW.is_in(out.implode()))
 
     def _rejects(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -136,6 +172,15 @@ class _Table:
             values[name] = own["code"].fill_null(own["text"]) if name in texts else own["text"]
             typed[name] = own["typed"].fill_null(False)
         return pl.DataFrame(values | {LINE: rows}), pl.DataFrame(typed)
+
+    def _sound_values(self, cells: pl.DataFrame, name: str) -> pl.DataFrame:
+        """A column's cells that have no fault, and that mean the same when read as text."""
+        column = next(column for column in self._request.columns if column.name == name)
+        own = cells.filter(pl.col("fault").is_null(), self._numbers[name] == _COLUMN)
+        if column.type.kind == "text":
+            return own.select(_ROW.alias(LINE), text=pl.coalesce("code", "text"))
+        differs = _TEXT.str.contains(".", literal=True) | is_read_as_written(column)
+        return own.filter(~(pl.col("typed") & differs)).select(_ROW.alias(LINE), "text")
 
     def _note_unnamed(self, cells: pl.DataFrame) -> tuple[str, ...]:
         others = cells.filter(~_COLUMN.is_in(self._known)).filter(_TEXT.str.contains(r"\S"))

@@ -10,7 +10,7 @@ import polars as pl
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import limits, unpack
 from incoming_pipeline.readers.request import shown
-from incoming_pipeline.readers.sheets.cells import in_batches
+from incoming_pipeline.readers.sheets.cells import Area, in_batches
 from incoming_pipeline.readers.sheets.formulas import Placeholders
 from incoming_pipeline.readers.sheets.spelling import Speller
 
@@ -51,6 +51,10 @@ class Workbook(ABC):
         self._speller = speller
         every_cell = (cells for sheet in sheets for cells in self._stored_cells(sheet))
         self._placeholders = Placeholders(every_cell) if is_stale else None
+
+    @abstractmethod
+    def merged(self, sheet: Sheet) -> Iterator[Area]:
+        """The sheet's merged cells."""
 
     @abstractmethod
     def _stored_cells(self, sheet: Sheet) -> Iterator[pl.DataFrame]:

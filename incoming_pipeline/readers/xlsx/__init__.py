@@ -6,15 +6,15 @@ from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.sheets.preview import preview_sheets
-from incoming_pipeline.readers.sheets.table import read_table
-from incoming_pipeline.readers.xlsx.workbook import open_workbook
+from incoming_pipeline.readers.sheets.table import read_tables
+from incoming_pipeline.readers.xlsx.workbook import xlsx_workbook
 
 
 def read(request: Request) -> Iterator[TextBatch]:
-    with open_workbook(request.content) as workbook:
-        yield from read_table(request, workbook)
+    with request.content.seekable() as file:
+        yield from read_tables(request, xlsx_workbook(file))
 
 
 def preview(request: Request) -> list[Preview]:
-    with open_workbook(request.content) as workbook:
-        return preview_sheets(workbook)
+    with request.content.seekable() as file:
+        return preview_sheets(xlsx_workbook(file))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import BinaryIO
 from xml.etree.ElementTree import Element
 
@@ -10,13 +10,19 @@ import polars as pl
 
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import unpack
-from incoming_pipeline.readers.content import Content
+from incoming_pipeline.readers.sheets.cells import Area
 from incoming_pipeline.readers.sheets.number_formats import BUILT_IN
 from incoming_pipeline.readers.sheets.spelling import Speller
 from incoming_pipeline.readers.sheets.workbook import Sheet, Workbook, damage_is_a_fault
 from incoming_pipeline.readers.xlsx import reference, scan
 from incoming_pipeline.readers.xlsx.package import Package
 
+PROTECTED = "a password-protected workbook. Save it without the password"
+
+_XLS = "an old .xls workbook. Name it .xls, or set format.type: xls"
+# Before Excel 5, and from some report writers, the records come with no container round them.
+_BARE_XLS = (b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00", b"\x09\x08")
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref\s*=\s*["']([$A-Za-z0-9:]+)["']""")
 _TRUE = ("1", "true")
 _XLSXWRITER_CALC_ID = "124519"
 
@@ -35,6 +41,16 @@ class XlsxWorkbook(Workbook):
             is_1904=_attributes(root, "workbookPr").get("date1904") in _TRUE,
         )
         super().__init__(list(self._parts), speller, is_stale=_is_stale(root))
+
+    def merged(self, sheet: Sheet) -> Iterator[Area]:
+        # They are listed after the cells, which a search passes far sooner than a parser.
+        with damage_is_a_fault(), self._package.open(self._parts[sheet]) as part:
+            held = b""
+            while chunk := part.read(unpack.CHUNK_BYTES):
+                whole, bracket, rest = (held + chunk).rpartition(b"<")
+                held = bracket + rest
+                part.mark(len(held))
+                yield from (Area.parse(found.decode()) for found in _MERGED.findall(whole))
 
     def _stored_cells(self, sheet: Sheet) -> Iterator[pl.DataFrame]:
         for cells in self._scanned_or_parsed(self._parts[sheet]):
@@ -65,14 +81,15 @@ class XlsxWorkbook(Workbook):
             return reference.strings(part)
 
 
-@contextmanager
-def open_workbook(content: Content) -> Iterator[Workbook]:
-    with content.seekable() as file:
-        if what := _impostor(file):
-            raise FileFault(f"the file is {what}")
-        with damage_is_a_fault():
-            workbook = XlsxWorkbook(file)
-        yield workbook
+def xlsx_workbook(file: BinaryIO) -> Workbook:
+    if what := _impostor(file):
+        raise FileFault(f"the file is {what}")
+    with damage_is_a_fault():
+        return XlsxWorkbook(file)
+
+
+def is_xls(file: BinaryIO) -> bool:
+    return _impostor(file) == _XLS
 
 
 def _main_part(package: Package, name: str) -> Element:
@@ -123,6 +140,7 @@ def _attributes(root: Element, name: str) -> dict[str, str]:
 
 def _impostor(file: BinaryIO) -> str | None:
     """What the file is, if it is no zip archive as every .xlsx is."""
+    file.seek(0)
     start = file.read(4096)
     if start.startswith(b"PK"):
         return None
@@ -131,8 +149,10 @@ def _impostor(file: BinaryIO) -> str | None:
         start += file.read(1 << 20)
         file.seek(max(0, unpack.size_of(file) - (1 << 20)))
         if "EncryptedPackage".encode("utf-16-le") in start + file.read():
-            return "a password-protected workbook. Save it without the password"
-        return "an old .xls workbook. Save it as .xlsx"
+            return PROTECTED
+        return _XLS
+    if start.startswith(_BARE_XLS):
+        return _XLS
     if re.search(rb"(?i)<(!doctype html|html|head|body|table)\b", start.replace(b"\0", b"")):
         if b"<Workbook" in start:
             return "an XML Spreadsheet 2003, not a workbook. Save it as .xlsx"

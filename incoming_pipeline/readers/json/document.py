@@ -1,0 +1,132 @@
+"""The arrays of a JSON document, read as a stream."""
+
+import re
+from collections.abc import Iterator
+from json import JSONDecodeError
+
+import polars as pl
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers import limits
+from incoming_pipeline.readers.decoding import Decoder
+from incoming_pipeline.readers.json import grammar
+from incoming_pipeline.readers.json.grammar import ANY_VALUE, GAP, WHITESPACE
+from incoming_pipeline.readers.request import Request, shown
+
+_GAP = re.compile(GAP)
+# The last match is all that is left, so no text can be passed over.
+_ELEMENT_OR_REST = f"{GAP}(?:{ANY_VALUE}){GAP},|(?s:.+)"
+_FIRST_WINDOW, _WINDOW = 1 << 12, 8 << 20
+# A value that ends, or fails, this near the end of what is held may only be cut short.
+_MARGIN = 16
+
+
+class Document:
+    def __init__(self, request: Request) -> None:
+        self._decoder = Decoder(request.format)
+        self._chunks = self._decoder.as_utf8(request.content.chunks)
+        self._held, self._at = "", 0
+        self._where = "the start"
+
+    def arrays(self) -> Iterator[tuple[str, Iterator[pl.Series]]]:
+        """The path and the elements of each array that is in no other, to be read in turn."""
+        yield from self._arrays([])
+        if self._next():
+            raise FileFault("the file has more text after the end of its JSON document")
+
+    def _arrays(self, path: list[str]) -> Iterator[tuple[str, Iterator[pl.Series]]]:
+        if len(path) > limits.NESTING:
+            raise limits.too_deep(self._where)
+        if self._take("["):
+            yield ".".join(path), self._elements()
+        elif not self._take("{"):
+            self._value()
+        elif not self._take("}"):
+            while True:
+                if self._next() != '"':
+                    self._expect('"')
+                inner = [*path, grammar.DECODER.decode(self._value())]
+                self._where = f"key {shown('.'.join(inner))}"
+                self._expect(":")
+                yield from self._arrays(inner)
+                if self._expect(",}") == "}":
+                    break
+
+    def _elements(self) -> Iterator[pl.Series]:
+        """The text of each. It is balanced, and not yet known to be valid."""
+        if self._take("]"):
+            return
+        count, window = 0, _FIRST_WINDOW
+        while True:
+            text = self._held[self._at : self._at + window]
+            pieces = pl.Series([text]).str.extract_all(_ELEMENT_OR_REST).explode().drop_nulls()[:-1]
+            self._at += int(pieces.str.len_chars().sum())
+            whole = pieces.str.strip_suffix(",").str.strip_chars(WHITESPACE)
+            count, window = count + len(whole) + 1, min(window * 16, _WINDOW)
+            if len(whole):
+                yield whole
+            self._where = f"line {count}"
+            yield pl.Series([self._value()])
+            if self._expect(",]") == "]":
+                return
+
+    def _value(self) -> str:
+        """The text of the next value."""
+        self._next()
+        while True:
+            try:
+                _, end = grammar.DECODER.raw_decode(self._held, self._at)
+            except RecursionError:
+                raise limits.too_deep(self._where) from None
+            except ValueError as error:
+                if not self._may_be_cut(error):
+                    raise grammar.fault_at(self._where, grammar.explain(error)) from None
+                if not self._fill():
+                    raise self._cut_short() from None
+            else:
+                if end + _MARGIN < len(self._held) or not self._fill():
+                    text, self._at = self._held[self._at : end], end
+                    return text
+
+    def _may_be_cut(self, error: ValueError) -> bool:
+        return isinstance(error, JSONDecodeError) and (
+            error.msg.startswith("Unterminated") or error.pos + _MARGIN >= len(self._held)
+        )
+
+    def _next(self) -> str:
+        """The next character that is no white space, which stays to be taken."""
+        while True:
+            gap = _GAP.match(self._held, self._at)
+            self._at = gap.end() if gap else self._at
+            if self._at < len(self._held) or not self._fill():
+                return self._held[self._at : self._at + 1]
+
+    def _take(self, character: str) -> bool:
+        is_next = self._next() == character
+        self._at += is_next
+        return is_next
+
+    def _expect(self, characters: str) -> str:
+        for character in characters:
+            if self._take(character):
+                return character
+        if not self._next():
+            raise self._cut_short()
+        raise grammar.fault_at(
+            self._where, f"is not valid JSON (Expecting {' or '.join(map(repr, characters))})"
+        )
+
+    def _fill(self) -> bool:
+        """Drops what has been taken, and adds more. False, with no change, at the file's end."""
+        if len(self._held) - self._at > limits.RECORD_BYTES:
+            raise limits.record_too_long(self._where, "Ask for the file again")
+        try:
+            more = next(filter(None, self._chunks), b"").decode()
+        except UnicodeError:
+            raise self._decoder.failure("the file") from None
+        if more:
+            self._held, self._at = self._held[self._at :] + more, 0
+        return bool(more)
+
+    def _cut_short(self) -> FileFault:
+        return FileFault(f"{self._where}: the JSON is cut short or malformed. Ask for it again")

@@ -1,0 +1,88 @@
+"""JSON's grammar as patterns, which let Polars take a column of records apart.
+
+Its own parser, like most, would round long numbers. Python's judges what the patterns cannot.
+"""
+
+import json
+
+import polars as pl
+
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers import limits
+
+WHITESPACE = " \t\r\n"
+GAP = r"[ \t\r\n]*"
+NUMBER_OR_WORD = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null"
+STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+ANY_STRING = r'"(?:[^"\\]|\\.)*"'
+
+NO_OBJECT = "is not a JSON object"
+TOO_DEEP = "is nested too deeply"
+
+# The pattern for a valid value is four times as long with each level.
+_LEVELS_BY_PATTERN = 3
+
+
+def _balanced(levels: int) -> str:
+    inner = f"|{_balanced(levels - 1)}" if levels > 1 else ""
+    return rf'[{{\[](?:[^"{{}}\[\]]|{ANY_STRING}{inner})*[}}\]]'
+
+
+def _valid_object(value: str) -> str:
+    member = f"{STRING}{GAP}:{GAP}(?:{value}){GAP}"
+    return rf"\{{{GAP}(?:{member}(?:,{GAP}{member})*)?\}}"
+
+
+def _valid_value(levels: int) -> str:
+    if not levels:
+        return f"{STRING}|{NUMBER_OR_WORD}"
+    inner = _valid_value(levels - 1)
+    array = rf"\[{GAP}(?:(?:{inner}){GAP}(?:,{GAP}(?:{inner}){GAP})*)?\]"
+    return f"{STRING}|{NUMBER_OR_WORD}|{array}|{_valid_object(inner)}"
+
+
+ANY_VALUE = rf"{_balanced(limits.NESTING)}|{ANY_STRING}|[-+.0-9A-Za-z]+"
+"""The extent of a value that is not nested too deeply, whether or not it is valid."""
+_SHALLOW_OBJECT = f"^{GAP}{_valid_object(_valid_value(_LEVELS_BY_PATTERN - 1))}{GAP}$"
+
+
+def _no_constant(word: str) -> None:
+    raise ValueError(f"{word} is no JSON value")
+
+
+DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=_no_constant)
+
+
+def explain(error: ValueError) -> str:
+    said = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else error
+    return f"is not valid JSON ({said})"
+
+
+def fault_at(where: str, words: str) -> FileFault:
+    """For a document, in which nothing can be trusted once a part is wrong."""
+    if words == TOO_DEEP:
+        return limits.too_deep(where)
+    return FileFault(f"{where}: the text {words}. Ask for the file again")
+
+
+def faults(texts: pl.Series) -> pl.Series:
+    """For each text that is no valid object, why: `explain`'s words, `NO_OBJECT` or `TOO_DEEP`."""
+    found = texts.clear(len(texts))
+    rows = (~texts.str.contains(_SHALLOW_OBJECT)).arg_true()
+    if len(rows):
+        others = texts.gather(rows)
+        is_within = others.str.contains(f"^{GAP}(?:{ANY_VALUE}){GAP}$")
+        found.scatter(rows, pl.Series(map(_fault, others, is_within), dtype=pl.String))
+    return found
+
+
+def _fault(text: str, is_within_limit: bool) -> str | None:
+    try:
+        value = DECODER.decode(text)
+    except RecursionError:
+        return TOO_DEEP
+    except ValueError as error:
+        return explain(error)
+    if not is_within_limit:
+        return TOO_DEEP
+    return None if isinstance(value, dict) else NO_OBJECT

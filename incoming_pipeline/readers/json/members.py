@@ -1,0 +1,98 @@
+"""A column of JSON objects, as a column of values for each key."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from incoming_pipeline.readers import limits
+from incoming_pipeline.readers.json.grammar import (
+    ANY_STRING,
+    ANY_VALUE,
+    GAP,
+    NUMBER_OR_WORD,
+    STRING,
+    WHITESPACE,
+)
+
+KEY_END = '":'
+# A string in which `KEY_END` cannot stand: it has no escaped quote, and starts with no colon.
+_ESCAPE = r"\\[\\/bfnrt]|\\u[0-9a-fA-F]{4}"
+_SAFE_STRING = rf'"(?:(?:[^:"\\\x00-\x1f]|{_ESCAPE})(?:[^"\\\x00-\x1f]|{_ESCAPE})*)?"'
+_SAFE_VALUE = f"(?:{_SAFE_STRING}|{NUMBER_OR_WORD})"
+_KEY = r'"([^:"\\\x00-\x1f][^"\\\x00-\x1f]*)'
+_FIRST_PIECE = re.compile(rf"{GAP}\{{{GAP}{_KEY}")
+_PIECE = re.compile(rf"({GAP}){_SAFE_VALUE}({GAP},{GAP}{_KEY}|{GAP}\}}{GAP})")
+_WIDEST_SHAPE = 200
+_LONGEST_SHAPE = 100_000
+
+
+@dataclass(frozen=True)
+class Member:
+    """One key of some objects."""
+
+    key: str
+    rows: pl.Series
+    """Which objects have it, in order. One that has it twice is here twice."""
+    values: pl.Series
+    """As JSON."""
+
+
+def members(rows: pl.Series, objects: pl.Series) -> Iterator[Member]:
+    """Those of any valid objects."""
+    pairs = objects.str.extract_all(f"{ANY_STRING}{GAP}:{GAP}(?:{ANY_VALUE})")
+    found = pl.DataFrame({"row": rows, "pair": pairs}).explode("pair").drop_nulls()
+    keys, values = found["pair"].str.splitn(":", 2).struct.unnest()
+    if not keys.unique().str.contains(f"^{STRING}{GAP}$").all():  # some key has a colon in it
+        keys = found["pair"].str.extract(f"^{ANY_STRING}{GAP}:", 0)
+        keys, values = keys.str.strip_suffix(":"), found["pair"].str.strip_prefix(keys)
+    distinct = keys.unique()
+    if len(distinct) > limits.COLUMNS:
+        raise limits.too_many_keys()
+    found = found.select("row", key=keys.cast(pl.Enum(distinct)), value=values)
+    for (key,), part in found.partition_by("key", as_dict=True).items():
+        values = part["value"].str.strip_chars_start(WHITESPACE)
+        yield Member(_printable(json.loads(key)), part["row"], values)
+
+
+def _printable(key: str) -> str:
+    return key.encode(errors="backslashreplace").decode()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Flat objects that differ only in their values, as one program writes them.
+
+    These are split at the ends of their keys, which takes a third of the time of `members`.
+    """
+
+    pattern: str
+    keys: list[str]
+    margins: list[tuple[str, str]]
+    """What stands before and after each value, between one `KEY_END` and the next."""
+
+    @staticmethod
+    def of(text: str) -> "Shape | None":
+        first, *pieces = text[:_LONGEST_SHAPE].split(KEY_END)
+        start = _FIRST_PIECE.fullmatch(first)
+        if not start or not 0 < len(pieces) <= _WIDEST_SHAPE:
+            return None
+        found = [match for piece in pieces if (match := _PIECE.fullmatch(piece))]
+        keys = [start[1], *(match[3] for match in found)]
+        if len(found) < len(pieces) or keys.pop() is not None or None in keys:
+            return None
+        margins = [(match[1], match[2]) for match in found]
+        parts = [
+            f"{pl.escape_regex(before)}{_SAFE_VALUE}{pl.escape_regex(after)}"
+            for before, after in margins
+        ]
+        return Shape(f"^{KEY_END.join([pl.escape_regex(first), *parts])}$", keys, margins)
+
+    def members(self, rows: pl.Series, objects: pl.Series) -> Iterator[Member]:
+        """Those of objects that match `pattern`, and so are valid."""
+        _, *pieces = objects.str.split_exact(KEY_END, len(self.keys)).struct.unnest()
+        for key, (before, after), piece in zip(self.keys, self.margins, pieces, strict=True):
+            values = piece.str.strip_suffix(after)
+            yield Member(key, rows, values.str.strip_prefix(before) if before else values)

@@ -1,0 +1,64 @@
+"""Finding the declared columns in records that nest, by paths such as `customer.id`."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from incoming_pipeline.config import Column
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.readers.header import header_key
+from incoming_pipeline.readers.request import Request, listed, shown
+
+
+class Paths:
+    """A path is matched as a header is: whatever its letter case, spaces and underscores."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._keys = {column.name: header_key(column.header) for column in request.columns}
+        self._spellings = Counter(map(header_key, {column.header for column in request.columns}))
+
+    def is_for(self, column: Column, path: str) -> bool:
+        key = self._keys[column.name]
+        return path == column.header if self._spellings[key] > 1 else header_key(path) == key
+
+    def at(self, path: str) -> list[Column]:
+        """The columns whose value is at this path."""
+        if header_key(path) not in self._spellings:
+            return []
+        return [column for column in self._request.columns if self.is_for(column, path)]
+
+    def below(self, path: str) -> list[Column]:
+        """The columns whose value is inside the one at this path."""
+        start = header_key(f"{path}.")
+        return [c for c in self._request.columns if self._keys[c.name].startswith(start)]
+
+    def check_held(self, paths: Collection[str], advice: str = "") -> None:
+        held = {column.name for path in paths for column in self.at(path)}
+        needed = [column for column in self._request.columns if not column.optional]
+        if missing := [column.header for column in needed if column.name not in held]:
+            has = listed([shown(path) for path in paths]) or "none"
+            raise FileFault(
+                f"the file lacks the declared column {listed(missing)}, and has {has}. "
+                f"If a column has another name there, set its source{advice}"
+            )
+
+    def undeclared(self, paths: Iterable[str]) -> tuple[str, ...]:
+        """See `Request.undeclared`. What is inside a declared column is part of it."""
+        whole = tuple(f"{key}." for key in self._spellings)
+        others = [
+            shown(path)
+            for path in paths
+            if not (self.at(path) or self.below(path) or header_key(path).startswith(whole))
+        ]
+        return self._request.undeclared(others)
+
+
+def is_read_as_written(column: Column) -> bool:
+    """Whether a whole number is digits for the column's own settings to read, as 20240131 is."""
+    return column.format is not None or column.implied_decimals is not None or column.overpunch
+
+
+def refuse_line_settings(request: Request, what: str) -> None:
+    for name in ("skip_lines", "keep_lines", "trailer"):
+        if getattr(request.format, name):
+            raise FileFault(f"format.{name} is for lines, and the file is {what}. Remove it")
