@@ -34,7 +34,7 @@ class Paths:
 
     def check_held(self, paths: Collection[str], advice: str = "") -> None:
         held = {column.name for path in paths for column in self.at(path)}
-        needed = [column for column in self._request.columns if not column.optional]
+        needed = [c for c in self._request.columns if not (c.optional and held)]
         if missing := [column.header for column in needed if column.name not in held]:
             has = listed([shown(path) for path in paths]) or "none"
             raise FileFault(

@@ -31,6 +31,7 @@ def fault_of(folder, content, *args, name="f.json", **settings):
         (LINES, [1, 2]),
         ('\ufeff\r\n { "k" : 1 , "qty" : 5 } \r\n\r\n{"Qty":6,"K":2}', [2, 4]),
         (json.dumps(OBJECTS), [1, 2]),
+        ("\n".join(json.dumps(each, indent=2) for each in OBJECTS), [1, 2]),
         ("\ufeff\n" + json.dumps(OBJECTS, indent=2) + "\n", [1, 2]),
     ],
 )
@@ -93,6 +94,7 @@ def test_a_key_that_no_record_has_is_a_missing_column(tmp_path):
 def test_a_column_with_a_default_is_left_out_only_if_no_record_has_it(tmp_path):
     columns = [Column(name="k"), OptionalColumn(name="qty"), OptionalColumn(name="other")]
     assert read_text(tmp_path, '{"k":1}\n{"k":2,"qty":6}', columns).rows == [("1", ""), ("2", "6")]
+    assert "lacks the declared column other" in fault_of(tmp_path, LINES, columns[2:])
 
 
 def test_a_file_may_have_no_records_but_an_empty_document_is_refused(tmp_path):
@@ -147,7 +149,7 @@ def test_records_finds_the_array_in_a_document(tmp_path):
     )
     advice = 'Set format.records to one of "items", "data.tags", "data.items"'
     assert fault_of(tmp_path, content, records="next").endswith(f'no array at "next". {advice}')
-    assert fault_of(tmp_path, content).endswith(advice)
+    assert "set format.records" in fault_of(tmp_path, content)
     assert "set format.records" in fault_of(tmp_path, json.dumps({"data": OBJECTS}))
     assert "Remove format.records" in fault_of(tmp_path, json.dumps(OBJECTS), records="data")
 

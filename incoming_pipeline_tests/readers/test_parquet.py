@@ -12,6 +12,7 @@ import pytest
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.config.column import OptionalColumn
+from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import parquet
 from incoming_pipeline_tests.readers.reading import read_path, refusal
 from incoming_pipeline_tests.readers.workbooks import batches_of
@@ -138,3 +139,15 @@ def test_damage_refuses_the_file(tmp_path):
     ):
         path.write_bytes(content)
         assert words in refusal(path)
+
+
+def test_damage_to_any_byte_of_the_metadata_is_a_fault_or_harmless(tmp_path):
+    path = written(tmp_path, {"k": [[1]]}, store_schema=False, write_statistics=False)
+    data, refused = path.read_bytes(), 0
+    for place in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+        path.write_bytes(data[:place] + bytes([data[place] ^ 2]) + data[place + 1 :])
+        try:
+            read_path(path, "k")
+        except FileFault:
+            refused += 1
+    assert refused > 20

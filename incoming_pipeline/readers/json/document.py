@@ -28,11 +28,28 @@ class Document:
         self._held, self._at = "", 0
         self._where = "the start"
 
+    @property
+    def is_array(self) -> bool:
+        return self._next() == "["
+
     def arrays(self) -> Iterator[tuple[str, Iterator[pl.Series]]]:
         """The path and the elements of each array that is in no other, to be read in turn."""
         yield from self._arrays([])
         if self._next():
             raise FileFault("the file has more text after the end of its JSON document")
+
+    def values(self) -> Iterator[pl.Series]:
+        """The text of each value, in a file that has one after another, as jq writes them."""
+        found: list[str] = []
+        count = characters = 0
+        while count == 0 or self._next():
+            count += 1
+            self._where = f"line {count}"
+            found.append(self._value())
+            characters += len(found[-1])
+            if characters >= _WINDOW or not self._next():
+                yield pl.Series(found)
+                found, characters = [], 0
 
     def _arrays(self, path: list[str]) -> Iterator[tuple[str, Iterator[pl.Series]]]:
         if len(path) > limits.NESTING:
@@ -119,7 +136,7 @@ class Document:
     def _fill(self) -> bool:
         """Drops what has been taken, and adds more. False, with no change, at the file's end."""
         if len(self._held) - self._at > limits.RECORD_BYTES:
-            raise limits.record_too_long(self._where, "Ask for the file again")
+            raise limits.record_too_long(self._where, "If it holds the records, set format.records")
         try:
             more = next(filter(None, self._chunks), b"").decode()
         except UnicodeError:

@@ -1,4 +1,4 @@
-"""Where a JSON file's records are: one on each line, or in an array."""
+"""Where a JSON file's records are: one on each line, in an array, or one after another."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -46,8 +46,15 @@ def of_lines(request: Request, split: Callable[[Block], TextBatch]) -> Iterator[
 
 def of_document(request: Request, split: Callable[[Block], TextBatch]) -> Iterator[TextBatch]:
     refuse_line_settings(request, "a JSON document")
-    wanted, others, is_found = request.format.records or "", list[str](), False
-    for path, elements in Document(request).arrays():
+    document, wanted = Document(request), request.format.records or ""
+    texts = _array_at(wanted, document) if wanted or document.is_array else document.values()
+    for block in _blocks(texts, _BATCH_VALUES // (len(request.columns) + 4)):
+        yield replace(split(block), progress=request.content.progress())
+
+
+def _array_at(wanted: str, document: Document) -> Iterator[pl.Series]:
+    others, is_found = list[str](), False
+    for path, elements in document.arrays():
         if header_key(path) != header_key(wanted):
             others = [*others, shown(path)][:_NAMED_ARRAYS]
             check(path, elements)
@@ -55,14 +62,13 @@ def of_document(request: Request, split: Callable[[Block], TextBatch]) -> Iterat
             raise FileFault(f"the JSON document has two arrays at {shown(wanted)}")
         else:
             is_found = True
-            for block in blocks(elements, _BATCH_VALUES // (len(request.columns) + 4)):
-                yield replace(split(block), progress=request.content.progress())
+            yield from elements
     if not is_found:
         raise _no_records(wanted, others)
 
 
-def blocks(elements: Iterator[pl.Series], most: int) -> Iterator[Block]:
-    """An array's elements, numbered from 1."""
+def _blocks(elements: Iterator[pl.Series], most: int) -> Iterator[Block]:
+    """The records, numbered from 1."""
     done = 0
     for texts in elements:
         numbers = pl.int_range(done + 1, done + 1 + len(texts), eager=True)
@@ -84,8 +90,7 @@ def check(path: str, elements: Iterator[pl.Series]) -> int:
 def _no_records(wanted: str, arrays: list[str]) -> FileFault:
     if arrays == [shown("")]:
         return FileFault("the JSON document is itself an array. Remove format.records")
-    found = f"has no array at {shown(wanted)}" if wanted else "is not an array of records"
     advice = (
         f"Set format.records to one of {listed(arrays)}" if arrays else "It has no array at all"
     )
-    return FileFault(f"the JSON document {found}. {advice}")
+    return FileFault(f"the JSON document has no array at {shown(wanted)}. {advice}")

@@ -105,7 +105,7 @@ class Splitter:
         """The header and the notes, which are known only once every record has been seen."""
         paths = sorted(self._seen)
         if self._has_objects:
-            self._paths.check_held(paths, "" if self._is_strict else _RECORDS_ADVICE)
+            self._paths.check_held(paths, "" if self._request.format.records else _RECORDS_ADVICE)
         return tuple(paths) or None, self._paths.undeclared(paths)
 
 

@@ -94,7 +94,8 @@ def _batches(
         rejects = rejects.sort("line", maintain_order=True)
         is_kept = ~lines.is_in(rejects["line"].implode())
         table, marks = table.filter(is_kept), marks.filter(is_kept)
-    for start, length in _slices(table):
+    strings = [column.name for column, field in chosen if not is_typed(field.type)]
+    for start, length in _slices(table, strings):
         part = table.slice(start, length)
         is_last = start + length == len(table)
         is_own = (rejects["line"] < part[LINE][-1]) if not is_last else rejects["line"] > 0
@@ -104,9 +105,9 @@ def _batches(
         rejects = rejects.filter(~is_own)
 
 
-def _slices(table: pl.DataFrame) -> Iterator[tuple[int, int]]:
+def _slices(table: pl.DataFrame, strings: list[str]) -> Iterator[tuple[int, int]]:
     """The start and length of runs of rows that have about `BATCH_BYTES` of text at most."""
-    lengths = [each.str.len_bytes().cast(pl.Int64) for each in table.drop(LINE)]
+    lengths = [table[name].str.len_bytes().cast(pl.Int64) for name in strings]
     if sum(each.sum() for each in lengths) <= BATCH_BYTES:
         yield 0, len(table)
         return

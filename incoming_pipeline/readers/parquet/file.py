@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import BinaryIO
 
 import polars as pl
@@ -61,38 +60,43 @@ class ParquetFile:
         names = list(dict.fromkeys(field.steps[0] for field in fields))
         starts = tuple(f"{name}." for name in names)
         leaves = [n for n, leaf in enumerate(self._leaves) if f"{leaf.path}.".startswith(starts)]
+        old = [n for n in self._paths(leaves, "INT96") if n in names]
         for number, group in enumerate(self._groups):
-            chunks = [group.column(leaf) for leaf in leaves]
-            size, shared = 0, []
-            for chunk in chunks:
-                longest = self._longest_shared(number, chunk)
-                # Long strings are not copied for each row. For short ones, copying is quicker.
-                if longest is None or longest > _SHORT_BYTES:
-                    shared.append(chunk.path_in_schema)
-                    longest = 0
-                size += chunk.total_uncompressed_size + chunk.num_values * (_VALUE_BYTES + longest)
-            rows = max(1, min(BATCH_ROWS, BATCH_BYTES * group.num_rows // max(1, size)))
-            reader = self._reader(read_dictionary=shared, coerce_int96_timestamp_unit="us")
-            batches = reader.iter_batches(rows, [number], names, use_threads=False)
-            old = [chunk.path_in_schema for chunk in chunks if chunk.physical_type == "INT96"]
-            if old := [name for name in old if name in names]:
-                finer = self._reader().iter_batches(rows, [number], old, use_threads=False)
-                batches = map(_with_nanoseconds, batches, finer)
-            yield from batches
+            if group.num_rows:
+                rows, shared = self._plan(number, names, leaves)
+                reader = self._reader(read_dictionary=shared, coerce_int96_timestamp_unit="us")
+                batches = reader.iter_batches(rows, [number], names, use_threads=False)
+                if old:
+                    finer = self._reader().iter_batches(rows, [number], old, use_threads=False)
+                    batches = map(_with_nanoseconds, batches, finer)
+                yield from batches
 
-    def _longest_shared(self, group: int, chunk: pq.ColumnChunkMetaData) -> int | None:
-        """The bytes of the longest string that is stored once for many rows, if it can be told."""
-        if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
-            return 0
-        path = chunk.path_in_schema
-        reader = self._reader(read_dictionary=[path])
-        for first in islice(
-            reader.iter_batches(_PROBE_ROWS, [group], [path], use_threads=False), 1
-        ):
-            if pa.types.is_dictionary(first[0].type):
-                longest: int | None = pc.max(pc.binary_length(first[0].dictionary)).as_py()
-                return longest
-        return None
+    def _plan(self, number: int, names: list[str], leaves: list[int]) -> tuple[int, list[str]]:
+        """For a row group: the rows in a batch, and the columns to read as dictionaries.
+
+        A long string that many rows share is not copied for each. A short one is, as that's faster.
+        """
+        group, strings = self._groups[number], self._paths(leaves, "BYTE_ARRAY")
+        few = min(_PROBE_ROWS, _rows_in_a_batch(group.num_rows, group.total_byte_size))
+        probe = self._reader(read_dictionary=strings).iter_batches(few, [number], names)
+        # Reading comes first: `group.column` ends the process on damage that this raises for.
+        if (first := next(probe, None)) is None:
+            raise pa.ArrowInvalid("a row group has no rows")
+        longest = {
+            name: pc.max(pc.binary_length(values.dictionary)).as_py()
+            for name, values in zip(first.schema.names, first, strict=True)
+            if name in strings and pa.types.is_dictionary(values.type)
+        }
+        short = {name: n for name, n in longest.items() if n is not None and n <= _SHORT_BYTES}
+        size = sum(
+            chunk.total_uncompressed_size
+            + chunk.num_values * (_VALUE_BYTES + short.get(chunk.path_in_schema, 0))
+            for chunk in map(group.column, leaves)
+        )
+        return _rows_in_a_batch(group.num_rows, size), [n for n in strings if n not in short]
+
+    def _paths(self, leaves: list[int], type: str) -> list[str]:
+        return [self._leaves[n].path for n in leaves if self._leaves[n].physical_type == type]
 
     def _reader(self, **options: object) -> pq.ParquetFile:
         return pq.ParquetFile(
@@ -103,6 +107,10 @@ class ParquetFile:
             page_checksum_verification=True,
             **options,
         )
+
+
+def _rows_in_a_batch(rows: int, size: int) -> int:
+    return max(1, min(BATCH_ROWS, BATCH_BYTES * rows // max(1, size)))
 
 
 def _check_marks(file: BinaryIO) -> None:
