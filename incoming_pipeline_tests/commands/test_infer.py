@@ -80,6 +80,7 @@ def test_the_last_record_counts_as_much_as_the_first(tmp_path):
         "k,k\n1,a\n2,b\n",
         "k,K\n1,a\n2,b\n",
         ",v\n1,a\n2,b\n",
+        "Stock,Page 1\nk,v\n1,a\n2,b\n",
         '"k\n(id)",v\n1,a\n2,b\n',
     ],
 )
@@ -172,3 +173,19 @@ def test_a_file_that_is_said_to_be_fixed_width_is_not_split(tmp_path, content, s
 def test_raw_landing_has_nothing_to_infer(tmp_path):
     with pytest.raises(ConfigError, match="no columns to infer"):
         inferred(tmp_path, "k\n", type="raw")
+
+
+def test_the_rows_of_a_header_can_be_given(tmp_path):
+    _, feed, rows = inferred(tmp_path, "Title\nMass,Rain\nkg,mm\n1,2\n", header_rows=2)
+    assert ([column.name for column in feed.columns], rows) == (["mass_kg", "rain_mm"], [(1, 2)])
+
+
+@pytest.mark.parametrize("sheet", ["Q*", ["Q1", "Q2"]])
+def test_several_sheets_can_be_given(tmp_path, sheet):
+    book = workbook_of(Notes=[["x"]], Q1=[["k", "v"], [1, 2]], Q2=[["k", "v"], [3, 4.5]])
+    assert pasted(save(book, tmp_path), sheet=sheet)[2] == [(1, 2), (3, 4.5)]
+
+
+def test_a_row_of_units_is_not_taken_for_the_header(tmp_path):
+    feed = inferred(tmp_path, "Q1 2024,None\nkg,mm\n1,2\n")[1]
+    assert [column.name for column in feed.columns] == ["q1_2024", "none"]

@@ -35,6 +35,23 @@ def test_columns_that_move_around_a_repeated_name_are_refused(next_day):
     assert "position" in next_day("In,Sum,Out,Sum\n1,2,3,4\n", "Out,Sum,In,Sum\n3,4,1,2\n")
 
 
+@pytest.mark.parametrize(
+    ("today", "tomorrow"),
+    [
+        ("Shop,In,,Out,\n,Net,Tax,Net,Tax", "Shop,Out,,In,\n,Net,Tax,Net,Tax"),
+        (",In,,Out,\nShop,Net,Tax,Net,Tax", "Draft,,,,\n,Out,,In,\nShop,Net,Tax,Net,Tax"),
+        ("Shop,In,In,Out,Out\n,Net,Tax,Net,Tax", "Shop,Out,Out,In,In\n,Net,Tax,Net,Tax"),
+    ],
+)
+def test_groups_of_columns_under_a_header_of_two_rows_may_move(next_day, today, tomorrow):
+    assert next_day(f"{today}\na,1,2,3,4\n", f"{tomorrow}\nb,3,4,1,2\n") == [("b", 1, 2, 3, 4)]
+
+
+def test_neither_a_title_nor_a_record_is_taken_for_a_second_row_of_the_header(next_day):
+    today = "Report,,Page 1\n,Net,Gross\na,NA,NA\nb,1,2\n"
+    assert next_day(today, ",Net,Gross\nc,3,4\n") == [("c", "3", "4")]
+
+
 def test_with_no_header_a_title_may_change_its_numbers_and_is_otherwise_refused(next_day):
     today = "Stock on 2024-03-04,,\na,x,1\nb,y,2\n"
     assert next_day(today, "Stock on 2024-12-31,,\nc,z,3\n") == [("c", "z", 3)]

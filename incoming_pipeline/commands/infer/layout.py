@@ -1,21 +1,32 @@
 """From a file's top rows to its delimiter or sheet, and its header."""
 
+import operator
 import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from itertools import product
 
-from incoming_pipeline.commands.infer.evidence import NULL_WORDS
 from incoming_pipeline.commands.infer.line_patterns import pattern_like
+from incoming_pipeline.commands.infer.top_rows import (
+    VALUE,
+    count_filled,
+    extent,
+    first_of_table,
+    has_values,
+    header_rows,
+    is_header,
+    stacked_names,
+    used_places,
+    usual_of,
+)
 from incoming_pipeline.config import Format
 from incoming_pipeline.model.errors import ConfigError, FileFault
 from incoming_pipeline.model.types import ColumnType
 from incoming_pipeline.readers import Preview, Row
 
-# A bare year is as likely to name a column as to be a value.
-_VALUE = re.compile(r"(?!(19|20)\d\d$)[-+(]?[.,]?\d[\d\s.,:/TZ+-]*\)?")
-_DATE = re.compile(r"\d{4}-\d\d|\d+([-/.])\d+\1\d+")
 _FIXED_WIDTH = 20
 
 
@@ -62,10 +73,11 @@ def _of_sheets(filled: list[Preview], given: Format) -> Layout:
         return " or ".join(f"--sheet {shlex.quote(str(each.sheet))}" for each in sheets)
 
     if given.sheet is not None:
-        wanted = str(given.sheet).strip().casefold()
-        for each in filled:
-            if str(each.sheet).strip().casefold() == wanted:
-                return _of_rows(each.rows, None, given)
+        patterns = [given.sheet] if isinstance(given.sheet, str) else given.sheet
+        for matches in (operator.eq, fnmatchcase):
+            for each, pattern in product(filled, patterns):
+                if matches(str(each.sheet).strip().casefold(), pattern.strip().casefold()):
+                    return _of_rows(each.rows, None, given)
         raise ConfigError(f"No visible sheet of that name has content. Give {flags(filled)}")
     sheet = next((each for each in filled if _is_table(each.rows)), filled[0])
     layout = _of_rows(sheet.rows, None, given)
@@ -82,7 +94,7 @@ def _evenness(preview: Preview) -> tuple[int, bool]:
 
 
 def _is_table(rows: list[Row]) -> bool:
-    return sum(_filled(row) > 1 for row in rows) > 1
+    return sum(count_filled(row) > 1 for row in rows) > 1
 
 
 def _of_text(preview: Preview, given: Format) -> Layout:
@@ -107,7 +119,7 @@ def _is_one_column(rows: list[Row]) -> bool:
     # One name right above values such as `7,25` or `Smith, Ann` is a header, not a title.
     under_one_name = split[0] is not rows[0] and split[0].line == rows[1].line == rows[0].line + 1
     is_prose = all(len(row.fields) == 2 and ", " in row.text for row in split)
-    is_numbers = all(_VALUE.fullmatch(row.text) for row in split)
+    is_numbers = all(VALUE.fullmatch(row.text) for row in split)
     return under_one_name and (is_prose or is_numbers)
 
 
@@ -123,51 +135,42 @@ def _of_lines(rows: list[Row], given: Format) -> Layout:
     if len(rows) > 1 and all(len(row.text) == len(first.text) >= _FIXED_WIDTH for row in rows):
         return _of_fixed_width(rows, given)
     title = first.fields[0] if len(first.fields) == 1 else first.text
-    if not (given.header or (given.header is None and not _VALUE.fullmatch(title.strip()))):
+    if not (given.header or (given.header is None and not VALUE.fullmatch(title.strip()))):
         return Layout([""], {"header": False, "delimiter": "\t"}, [{"position": 1}])
     return Layout([title.strip()], comments=["No delimiter was found, so this is one column"])
 
 
 def _of_rows(rows: list[Row], delimiter: str | None, given: Format) -> Layout:
-    start = _start(rows)
+    start = first_of_table(rows)
     first, below = rows[start], rows[start + 1 :]
-    width = max(_extent(first), _usual([_extent(row) for row in below]))
-    if not (_is_header(first, below) if given.header is None else given.header):
-        alike = (_extent(row) for row in rows[start:] if len(row.fields) == len(first.fields))
+    width = max(extent(first), usual_of([extent(row) for row in below]))
+    if not (is_header(first, below) if given.header is None else given.header):
+        alike = (extent(row) for row in rows[start:] if len(row.fields) == len(first.fields))
         layout = _without_header(max(width, *alike), rows[:start], delimiter, given)
         if given.header is None:
             layout.comments.append(
                 f"Line {first.line} holds values. If it is the header, infer again with --header"
             )
         return layout
-    layout = _with_header(
-        [title.strip() for title in [*first.fields, *[""] * width][:width]], below
+    header = header_rows(
+        rows, start, given.header_rows if "header_rows" in given.model_fields_set else None
     )
-    if start:
+    first, below = header[0], rows[rows.index(header[-1]) + 1 :]
+    width = max(width, *map(extent, header))
+    layout = _with_header([*stacked_names(header), *[""] * width][:width], below)
+    if header[1:]:
+        layout.format["header_rows"] = len(header)
+    if first is not rows[0]:
         layout.comments.append(f"Line {first.line} is taken as the header, below titles")
-    elif given.header is None and (_has_values(first) or not any(map(_has_values, below))):
+    elif given.header is None and (has_values(first) or not any(map(has_values, below))):
         layout.comments.append(
             "The first line is taken as the header. If it is none, infer again with --no-header"
         )
     return layout
 
 
-def _is_header(first: Row, below: list[Row]) -> bool:
-    """A header may hold values too, such as months, if its names are unlike what is under them."""
-    if not _has_values(first):
-        return True
-    is_unlike = {}
-    for place, title in enumerate(map(str.strip, first.fields)):
-        under = [row.fields[place].strip() for row in below if row.fields[place:]]
-        if title and under and all(map(_VALUE.fullmatch, under)):
-            is_a_word = not re.search(r"\d", title) and title.lower() not in NULL_WORDS
-            is_the_only_date = _DATE.match(title) and not any(map(_DATE.match, under))
-            is_unlike[place] = bool(is_a_word or is_the_only_date)
-    return is_unlike.get(0, False) or 2 * sum(is_unlike.values()) > len(is_unlike)
-
-
 def _with_header(titles: list[str], below: list[Row]) -> Layout:
-    used = {place for row in below for place, text in enumerate(row.fields) if text.strip()}
+    used = used_places(below)
     kept = {place: title for place, title in enumerate(titles) if title or place in used}
     names = [*kept.values()]
     if all(names) and len({*names}) == len(names):
@@ -187,34 +190,3 @@ def _without_header(width: int, titles: list[Row], delimiter: str | None, given:
         format["skip_lines"] = [*dict.fromkeys([*patterns, *given.skip_lines])]
     places: list[dict[str, object]] = [{"position": place + 1} for place in range(width)]
     return Layout([""] * width, format, places, skips_titles=bool(titles))
-
-
-def _start(rows: list[Row]) -> int:
-    """The first row that is no title: the header or, if there is none, a record."""
-    usual = _usual([_filled(row) for row in rows if _filled(row) > 1])
-    wide = [index for index, row in enumerate(rows) if 2 * _filled(row) > usual]
-    full = (index for index in wide if _filled(rows[index]) >= usual and _has_values(rows[index]))
-    record = next(full, None)
-    names = [index for index in wide if not _has_values(rows[index])]
-    if record is None:
-        alike = _usual([len(rows[index].fields) for index in wide])
-        return next(index for index in wide if len(rows[index].fields) >= alike - 1)
-    above = [index for index in names if index < record]
-    return max(above, key=lambda index: min(usual, _filled(rows[index])), default=wide[0])
-
-
-def _usual(numbers: list[int]) -> int:
-    counts = Counter(numbers)
-    return max(counts, key=lambda number: (counts[number], number), default=0)
-
-
-def _filled(row: Row) -> int:
-    return sum(bool(text.strip()) for text in row.fields)
-
-
-def _extent(row: Row) -> int:
-    return max(place for place, text in enumerate(row.fields, 1) if text.strip())
-
-
-def _has_values(row: Row) -> bool:
-    return any(_VALUE.fullmatch(text.strip()) for text in row.fields)

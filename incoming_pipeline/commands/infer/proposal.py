@@ -53,7 +53,8 @@ class Proposal:
         self._take_the_types_of_the_file()
         if tidied:
             self._offer_the_types_of(tidied)
-        self._offer_fill_down()
+        if study.layout.has_lines:
+            self._offer_fill_down()
         if study.layout.skips_titles:
             self._guard_against_titles()
 
