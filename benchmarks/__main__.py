@@ -15,7 +15,7 @@ CASES = {
         *(large.duckdb, large.postgres, large.tenfold, large.workbook),
         large.column_settings,
         *(formats.parquet, formats.json_lines),
-        *(many.backlog, many.history, many.idle, many.daemon),
+        *(many.backlog, many.long_backlog, many.history, many.idle, many.daemon),
         *(large.upsert, large.mariadb, many.group),
     )
 }

@@ -28,7 +28,15 @@ def backlog(bench: Bench) -> None:
     found = bench.race(
         one=c.incoming(c.duckdb_file, samples[0]), thousand=c.incoming(c.duckdb_file, *samples)
     )
-    no_slower("1,000 files of 100 rows against one", found["thousand"], found["one"], 30)
+    no_slower("1,000 files of 100 rows against one", found["thousand"], found["one"], 8)
+
+
+def long_backlog(bench: Bench) -> None:
+    samples = _small(bench, 10_000)
+    found = bench.race(
+        thousand=c.incoming(c.duckdb_file, *samples[:1000]), all=c.incoming(c.duckdb_file, *samples)
+    )
+    no_slower("10,000 such files against 1,000", found["all"], found["thousand"], 11)
 
 
 def _multiply_history(folder: Path, url: str) -> None:

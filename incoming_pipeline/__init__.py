@@ -7,8 +7,8 @@ from typing import Any
 _PUBLIC = {
     "build_definitions": "orchestration.build",
     "FileFault": "model.errors",
-    "JsonFormatter": "runner.logs",
-    "Transaction": "steps.transaction",
+    "JsonFormatter": "reporting.logs",
+    "Transaction": "delivery.user_code",
 }
 __all__ = [*_PUBLIC]
 

@@ -6,6 +6,7 @@ import sys
 
 from incoming_pipeline.cli import inspecting, loading, serving, starting  # noqa: F401
 from incoming_pipeline.cli.app import app
+from incoming_pipeline.cli.interrupts import wait_if_interrupted
 from incoming_pipeline.cli.output import complain
 from incoming_pipeline.model.errors import IncomingError
 
@@ -19,6 +20,7 @@ def main() -> None:
     try:
         app(prog_name="incoming")
     except IncomingError as error:
+        wait_if_interrupted()
         complain(str(error))
         sys.exit(error.exit_code)
     except BrokenPipeError:

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from incoming_pipeline.cli.interrupts import exit_on_ctrl_c
 from incoming_pipeline.config import Project, find_config, load_project
-from incoming_pipeline.runner import logs
+from incoming_pipeline.reporting import logs
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+_HANDLE_CTRL_C_THEMSELVES = ("add", "check", "cluster", "deliver", "dev")
+"""They have something to clean up, or to stop in order."""
 
 FeedName = Annotated[str, typer.Argument(metavar="FEED", help="A feed, or a group.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -53,6 +57,8 @@ def root(
 
 def open_project(context: typer.Context, path: Path | None = None) -> Project:
     options: Options = context.obj
+    if context.info_name not in _HANDLE_CTRL_C_THEMSELVES:
+        exit_on_ctrl_c()
     project = load_project(find_config(path or options.config))
     # Commands print their own failures, so the console shows only those of logs and alerts.
     logs.configure(project, logging.INFO if options.verbose else logging.ERROR)

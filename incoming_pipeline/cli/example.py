@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 from incoming_pipeline.cli.output import say, table
+from incoming_pipeline.commands.history import history
 from incoming_pipeline.config import Project
 from incoming_pipeline.config.loader import CONFIG_NAME
 from incoming_pipeline.databases import connect
 from incoming_pipeline.folders import arrivals
 from incoming_pipeline.model.errors import ConfigError
-from incoming_pipeline.runner.history import history
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries data/ inside the package.
@@ -47,7 +47,7 @@ def deliver_samples(project: Project) -> None:
 
 
 def show(project: Project, directory: Path) -> None:
-    with connect(project.lane("budget").database, read_only=True) as database:
+    with connect(project.group_of("budget").database, read_only=True) as database:
         names = [".".join(row) for row in database.run_sql(_TABLES, {})]
         tables = filter(None, map(database.describe, names))
         counts = [(found.name, sum(database.count_rows(found).values())) for found in tables]

@@ -10,9 +10,9 @@ import typer
 from incoming_pipeline.cli.app import AsJson, app, examples, open_project
 from incoming_pipeline.cli.output import complain, indented, say, table
 from incoming_pipeline.config import Project
-from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError, FileFault, PluginFault
-from incoming_pipeline.runner.look import Look, look
+from incoming_pipeline.model.names import printable
+from incoming_pipeline.status.feed_state import FeedState, feed_state
 
 AnyFeed = Annotated[str | None, typer.Argument(metavar="FEED")]
 _HISTORY_SHOWN = 50
@@ -23,17 +23,17 @@ def _print_json(value: object) -> None:
     say(json.dumps(value, indent=2, default=lambda moment: moment.isoformat()))
 
 
-def _feed_states(seen: Look) -> list[dict[str, Any]]:
+def _feed_states(state: FeedState) -> list[dict[str, Any]]:
     return [
         {
             "name": listing.feed.name,
-            "state": seen.state_of(listing.feed.name),
+            "state": state.of_feed(listing.feed.name),
             "waiting": len(listing.waiting),
-            "reason": seen.reason,
-            "group": seen.lane.name if seen.lane.is_group else None,
+            "reason": state.reason,
+            "group": state.group.name if state.group.is_declared else None,
             "unmatched": [printable(name) for name in listing.unmatched],
         }
-        for listing in seen.listings
+        for listing in state.listings
     ]
 
 
@@ -42,7 +42,9 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
     """Show each feed's state and what to do next. Exits 1 if one is blocked or overdue."""
     project = open_project(context)
     feeds = [
-        state for lane in project.lanes.values() for state in _feed_states(look(project, lane))
+        state
+        for group in project.groups.values()
+        for state in _feed_states(feed_state(project, group))
     ]
     if as_json:
         _print_json({"feeds": feeds})
@@ -69,7 +71,7 @@ def _print_status(project: Project, feeds: list[dict[str, Any]]) -> None:
                 )
             )
         # A group's reason stands once, under its last member.
-        if feed["reason"] and project.lane(feed["name"]).feeds[-1].name == feed["name"]:
+        if feed["reason"] and project.group_of(feed["name"]).feeds[-1].name == feed["name"]:
             say(indented(feed["reason"]))
 
 
@@ -89,7 +91,7 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Show the ledger, newest first."""
-    from incoming_pipeline.runner.history import history
+    from incoming_pipeline.commands.history import history
 
     project = open_project(context)
     limit = limit or (None if as_json else _HISTORY_SHOWN)
@@ -127,10 +129,10 @@ def _print_rejects(
 ) -> None:
     from itertools import islice
 
-    from incoming_pipeline.runner.history import history, pick, rejects_of
+    from incoming_pipeline.commands.history import history, pick, rejects_of
 
     entry = pick(history(project, feed), file, "The ledger has no delivery")
-    rows = list(islice(rejects_of(project.lane(entry.feed), entry), limit))
+    rows = list(islice(rejects_of(project.group_of(entry.feed), entry), limit))
     if as_json:
         fields = ("line", "column_name", "value", "reason", "record")
         _print_json([dict(zip(fields, row, strict=True)) for row in rows])
@@ -150,7 +152,7 @@ def check(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE")] = None,
 ) -> None:
     """Check the configuration, or validate files as a load would. Changes nothing."""
-    from incoming_pipeline.runner.check import check_file, check_project
+    from incoming_pipeline.commands.check import check_file, check_project
 
     project = open_project(context)
     if not feed:
@@ -172,12 +174,12 @@ def check(
 @app.command(epilog=examples("doctor"))
 def doctor(context: typer.Context) -> None:
     """Check that ledger, rows and archives agree. Also folders, space, connections and tables."""
-    from incoming_pipeline.runner.doctor import examine
+    from incoming_pipeline.commands.doctor import examine
 
     project, healthy = open_project(context), True
-    for lane in project.lanes.values():
-        problems = list(examine(project, lane))
-        say(f"{lane.name}: {f'{len(problems)} problem(s)' if problems else 'ok'}")
+    for group in project.groups.values():
+        problems = list(examine(project, group))
+        say(f"{group.name}: {f'{len(problems)} problem(s)' if problems else 'ok'}")
         for problem in problems:
             say(indented(problem))
         healthy = healthy and not problems

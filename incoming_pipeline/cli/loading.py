@@ -8,11 +8,11 @@ import typer
 
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
 from incoming_pipeline.cli.output import complain, say
-from incoming_pipeline.cli.running import run_lanes
+from incoming_pipeline.cli.running import run_groups
 from incoming_pipeline.config.values import parse_duration
 from incoming_pipeline.folders import arrivals
-from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError, Refused
+from incoming_pipeline.model.names import printable
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
@@ -64,9 +64,9 @@ def run(
 ) -> None:
     """Load what is waiting, then exit."""
     project = open_project(context)
-    lanes = [project.lane(name) for name in feeds] if feeds else list(project.lanes.values())
+    groups = [project.group_of(name) for name in feeds] if feeds else list(project.groups.values())
     every = 10 if poll is None else max(poll, 0.05)
-    raise typer.Exit(run_lanes(project, lanes, max_files=max_files, wait=wait, poll=every))
+    raise typer.Exit(run_groups(project, groups, max_files=max_files, wait=wait, poll=every))
 
 
 @app.command(
@@ -83,11 +83,11 @@ def retry(
     ] = False,
 ) -> None:
     """Unblock a feed and go on loading. A file that has committed is only archived."""
-    from incoming_pipeline.runner import recovery
+    from incoming_pipeline.commands.retry import retry
 
     project = open_project(context)
-    recovery.retry(project, feed, force=force, corrected=corrected)
-    raise typer.Exit(run_lanes(project, [project.lane(feed)]))
+    retry(project, feed, force=force, corrected=corrected)
+    raise typer.Exit(run_groups(project, [project.group_of(feed)]))
 
 
 @app.command(
@@ -111,19 +111,19 @@ def skip(
     ] = None,
 ) -> None:
     """Set the blocking file aside and unblock the feed. The ledger records why."""
-    from incoming_pipeline.runner import recovery
-    from incoming_pipeline.runner.missing import skip_missing
-    from incoming_pipeline.runner.rules import skip_rule
+    from incoming_pipeline.commands.process import skip_rule
+    from incoming_pipeline.commands.skip import skip
+    from incoming_pipeline.commands.skip_missing import skip_missing
 
     project, reason = open_project(context), printable(reason)
     if missing and file:
         raise ConfigError("Give --missing or --file, not both.")
     if file:
-        lines = [skip_rule(project.lane(feed), file, reason)]
+        lines = [skip_rule(project.group_of(feed), file, reason)]
     elif missing:
         lines = skip_missing(project, feed, missing, reason)
     else:
-        lines = recovery.skip(project, feed, reason)
+        lines = skip(project, feed, reason)
     say("\n".join([*lines, f"To load what is waiting, run: incoming run {feed}"]))
 
 
@@ -143,7 +143,7 @@ def undo(
     yes: Yes = False,
 ) -> None:
     """Remove one delivery's rows from an append table."""
-    from incoming_pipeline.runner.undo import undo
+    from incoming_pipeline.commands.undo import undo
 
     say(undo(open_project(context), feed, file, lambda plan: _ask(plan, yes=yes)))
 
@@ -161,7 +161,7 @@ def replay(
     yes: Yes = False,
 ) -> None:
     """Rebuild a feed's rows from its archives. It uses today's settings, and is all or nothing."""
-    from incoming_pipeline.runner.replay import replay
+    from incoming_pipeline.commands.replay import replay
 
     project = open_project(context)
     say(replay(project, feed, lambda plan: _ask(plan, yes=yes), without=without, with_sql=with_sql))

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from incoming_pipeline.cli.output import say
-from incoming_pipeline.config import Lane
-from incoming_pipeline.model.delivery import Flight
+from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.delivery.states import Claim
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -25,31 +25,31 @@ class Display:
         self._tasks: dict[str, TaskID] = {}
         self._printing = threading.Lock()
 
-    def progress(self, lane: Lane, flight: Flight, share: float) -> None:
+    def progress(self, group: FeedGroup, claim: Claim, share: float) -> None:
         if self._bars is None:
             return
-        if lane.name not in self._tasks:
-            self._tasks[lane.name] = self._bars.add_task("", total=1)
-        start, end = _STARTS[flight.done], _STARTS[flight.done + 1]
-        label = f"{lane.name}: {_DOING[flight.done]} {flight.names!r}"
+        if group.name not in self._tasks:
+            self._tasks[group.name] = self._bars.add_task("", total=1)
+        start, end = _STARTS[claim.done], _STARTS[claim.done + 1]
+        label = f"{group.name}: {_DOING[claim.done]} {claim.names!r}"
         self._bars.update(
-            self._tasks[lane.name], description=label, completed=start + (end - start) * share
+            self._tasks[group.name], description=label, completed=start + (end - start) * share
         )
 
-    def landed(self, lane: Lane, flight: Flight) -> None:
-        if self._bars and lane.name in self._tasks:
-            self._bars.remove_task(self._tasks.pop(lane.name))
+    def finished(self, group: FeedGroup, claim: Claim) -> None:
+        if self._bars and group.name in self._tasks:
+            self._bars.remove_task(self._tasks.pop(group.name))
         with self._printing:
-            for delivery in flight.deliveries:
+            for delivery in claim.deliveries:
                 self.files += 1
                 result = delivery.counts if delivery.outcome == "loaded" else delivery.outcome
                 note = f" ({delivery.note})" if delivery.note else ""
                 say(f"{delivery.feed}: {delivery.name}: {result}{note}")
 
-    def processed(self, lane: Lane, file_name: str) -> None:
+    def processed(self, group: FeedGroup, file_name: str) -> None:
         with self._printing:
             self.files += 1
-            say(f"{lane.name}: {file_name}: processed")
+            say(f"{group.name}: {file_name}: processed")
 
 
 @contextmanager

@@ -1,22 +1,18 @@
 """Driving a run from the command line, and turning its outcome into an exit code."""
 
-import os
 import threading
 import traceback
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from incoming_pipeline.cli.interrupts import wait_if_interrupted
 from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.cli.progress import Display, display
-from incoming_pipeline.config import Lane, Project
+from incoming_pipeline.commands.load import Loader
+from incoming_pipeline.commands.run import Launcher, Outcome, Run
+from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.runner.drive import Driver, Launcher, Outcome
-
-if TYPE_CHECKING:
-    from incoming_pipeline.runner.turn import Turn
 
 WAIT_RAN_OUT = 3
-INTERRUPTED = 130
 
 
 class _LazyLauncher:
@@ -35,29 +31,25 @@ class _LazyLauncher:
                 self._launcher = DagsterLauncher(self._project, self._shown)
             return self._launcher
 
-    def load(self, turn: "Turn", key: str) -> None:
-        self._started().load(turn, key)
+    def load(self, loader: Loader, key: str) -> None:
+        self._started().load(loader, key)
 
-    def process(self, lane: Lane) -> None:
-        self._started().process(lane)
+    def process(self, group: FeedGroup) -> None:
+        self._started().process(group)
 
 
-def run_lanes(
+def run_groups(
     project: Project,
-    lanes: Sequence[Lane],
+    groups: Sequence[FeedGroup],
     *,
     max_files: int | None = None,
     wait: float | None = None,
     poll: float = 10,
 ) -> int:
-    try:
-        with display() as shown:
-            driver = Driver(project, _LazyLauncher(project, shown), shown, max_files)
-            outcome = driver.run(lanes, wait, poll)
-    except KeyboardInterrupt:
-        complain("Interrupted. A feed that had a file in hand is now blocked. See: incoming status")
-        # As a kill would: open transactions roll back, and no thread carries on meanwhile.
-        os._exit(INTERRUPTED)
+    with display() as shown:
+        run = Run(project, _LazyLauncher(project, shown), shown, max_files)
+        outcome = run.load(groups, wait, poll)
+    wait_if_interrupted()
     code = _report(project, outcome)
     if not code and not shown.files:
         say("Nothing to load.")
@@ -72,12 +64,12 @@ def _report(project: Project, outcome: Outcome) -> int:
             project.redact(str(error) if expected else "".join(traceback.format_exception(error)))
         )
         codes.append(error.exit_code if isinstance(error, IncomingError) else 1)
-    for name, seen in sorted(outcome.looks.items()):
-        if seen.blocked or seen.rules.failed:
-            complain(seen.blocked or "\n".join(seen.rules.failed.values()))
+    for name, state in sorted(outcome.states.items()):
+        if state.blocked or state.rules.failed:
+            complain(state.blocked or "\n".join(state.rules.failed.values()))
             codes.append(1)
-        elif seen.overdue or (seen.upcoming and seen.upcoming.hold):
-            complain(f"{name}: {seen.reason}".replace(f"{name}: {name} ", f"{name} ", 1))
+        elif state.overdue or (state.upcoming and state.upcoming.waits_for):
+            complain(f"{name}: {state.reason}".replace(f"{name}: {name} ", f"{name} ", 1))
     for name in outcome.unserved:
         complain(f"{name}: no file loaded before --wait ran out. See: incoming status")
     return max(codes) or (WAIT_RAN_OUT if outcome.unserved else 0)

@@ -15,8 +15,8 @@ from incoming_pipeline.cli.output import say
 from incoming_pipeline.config import Format
 from incoming_pipeline.config.document import Document
 from incoming_pipeline.config.loader import CONFIG_NAME
-from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline.model.names import printable
 
 Directory = Annotated[
     Path, typer.Argument(metavar="DIR", help="By default, this folder.", show_default=False)
@@ -174,10 +174,10 @@ def _given_format(context: typer.Context) -> dict[str, object]:
 def demo(context: typer.Context, directory: Directory = Path()) -> None:
     """Make an example project, load it, and show its tables."""
     from incoming_pipeline.cli import example
-    from incoming_pipeline.cli.running import run_lanes
+    from incoming_pipeline.cli.running import run_groups
 
     project = open_project(context, example.copy_to(directory))
     example.deliver_samples(project)
-    code = run_lanes(project, list(project.lanes.values()))
+    code = run_groups(project, list(project.groups.values()))
     example.show(project, directory)
     raise typer.Exit(code)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from incoming_pipeline.commands.check import check_file
+from incoming_pipeline.commands.history import history
 from incoming_pipeline.commands.infer import Ask, feed_name, interview, propose
 from incoming_pipeline.commands.infer.flags import with_password
 from incoming_pipeline.config import Feed, Project, load_project
@@ -20,10 +22,8 @@ from incoming_pipeline.databases import connect
 from incoming_pipeline.folders import arrivals, atomic, lock
 from incoming_pipeline.folders.content import sha256
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.model.delivery import printable
 from incoming_pipeline.model.errors import ConfigError
-from incoming_pipeline.runner.check import check_file
-from incoming_pipeline.runner.history import history
+from incoming_pipeline.model.names import printable
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _default_format(project: Project) -> dict[str, object]:
 
 def _about_the_table(project: Project, name: str, is_named: bool) -> list[str]:
     table = project.feed(name).table_name
-    with connect(project.lane(name).database, read_only=True) as database:
+    with connect(project.group_of(name).database, read_only=True) as database:
         if database.describe(table) is None:
             return []
     if not is_named:

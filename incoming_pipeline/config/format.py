@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 else:
     FormatType = Literal[*FORMATS]
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
-
 
 def _encoding(name: str) -> str:
     try:

@@ -9,7 +9,7 @@ from pydantic import SecretStr, ValidationError
 
 from incoming_pipeline.config.document import Document
 from incoming_pipeline.config.feed import Feed
-from incoming_pipeline.config.lanes import build_lanes
+from incoming_pipeline.config.groups import build_groups
 from incoming_pipeline.config.problems import problems
 from incoming_pipeline.config.project import Project, nearest
 from incoming_pipeline.config.source import Location, Source
@@ -50,7 +50,7 @@ def load_project(path: Path) -> Project:
     return Project(
         path=source.path,
         feeds=feeds,
-        lanes=build_lanes(source, feeds, document.groups, databases),
+        groups=build_groups(source, feeds, document.groups, databases),
         max_parallel_feeds=document.max_parallel_feeds,
         alerts=document.alerts,
         logging=document.logging,

@@ -14,13 +14,14 @@ from incoming_pipeline.model.errors import ConfigError
 
 
 @dataclass(frozen=True)
-class Lane:
-    """What moves as one: a group, or a feed that is in none."""
+class FeedGroup:
+    """The feeds that load together. A feed that is in no group is a group of one."""
 
     name: str
     feeds: tuple[Feed, ...]
     database: DatabaseUrl
-    is_group: bool = False
+    is_declared: bool = False
+    """Whether it stands under `groups`."""
     keys: Mapping[str, str] = field(default_factory=dict)
     """Each member's column for withholding."""
     after_sql: tuple[str, ...] = ()
@@ -33,6 +34,13 @@ class Lane:
         return sorted({name for feed in self.feeds for name in feed.after})
 
     @property
+    def runs_user_sql(self) -> bool:
+        """Whether users' SQL, or a handler, is lent the load's transaction."""
+        return bool(self.after_sql) or any(
+            feed.before_sql or feed.after_sql or feed.handler for feed in self.feeds
+        )
+
+    @property
     def schedule(self) -> str | None:
         return self.feeds[0].schedule
 
@@ -41,7 +49,7 @@ class Lane:
 class Project:
     path: Path
     feeds: Mapping[str, Feed]
-    lanes: Mapping[str, Lane]
+    groups: Mapping[str, FeedGroup]
     """In an order where each comes after those that it waits for."""
     max_parallel_feeds: int
     alerts: tuple[SecretStr, ...]
@@ -51,25 +59,25 @@ class Project:
     def root(self) -> Path:
         return self.path.parent
 
-    def lane(self, name: str) -> Lane:
-        """The lane of this feed or group."""
-        if name in self.lanes:
-            return self.lanes[name]
-        for lane in self.lanes.values():
-            if any(feed.name == name for feed in lane.feeds):
-                return lane
+    def group_of(self, name: str) -> FeedGroup:
+        """The group of this name, or that of this feed."""
+        if name in self.groups:
+            return self.groups[name]
+        for group in self.groups.values():
+            if any(feed.name == name for feed in group.feeds):
+                return group
         raise ConfigError(
-            f"{self.path} has no feed {name}. {nearest(name, [*self.feeds, *self.lanes])}"
+            f"{self.path} has no feed {name}. {nearest(name, [*self.feeds, *self.groups])}"
         )
 
     def feed(self, name: str) -> Feed:
         if name not in self.feeds:
-            members = ", ".join(feed.name for feed in self.lane(name).feeds)
+            members = ", ".join(feed.name for feed in self.group_of(name).feeds)
             raise ConfigError(f"{name} is a group. Name one of its feeds: {members}")
         return self.feeds[name]
 
     def redact(self, text: str) -> str:
-        for database in {lane.database for lane in self.lanes.values()}:
+        for database in {group.database for group in self.groups.values()}:
             text = database.redact(text)
         return text
 

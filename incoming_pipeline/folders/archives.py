@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,22 +16,28 @@ from typing import IO, BinaryIO
 from isal import igzip
 
 from incoming_pipeline.config import Feed
+from incoming_pipeline.config.file_types import is_packed
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.folders.names import is_packed, split_ending
+from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 
+_NAME = re.compile(r"_(.*)_(\d{4}-\d\d-\d\dT\d{6}\.\d{3})Z(.*)", re.DOTALL)
+
 
 def _compression(file_name: str, archive_name: str) -> str | None:
-    return None if is_packed(file_name) else archive_name.rpartition(".")[2]
+    """By the two names that were recorded, since which formats are kept as they are may change."""
+    parts = _NAME.fullmatch(archive_name)
+    is_as_it_came = file_name.endswith(parts[3]) if parts else is_packed(file_name)
+    return None if is_as_it_came else archive_name.rpartition(".")[2]
 
 
-def new_archive_name(feed: Feed, file_name: str) -> str:
+def new_archive_name(feed: Feed, file_name: str, moment: datetime | None = None) -> str:
     stem, ending = split_ending(file_name)
     if not is_packed(file_name):
         ending += ".gz" if feed.archive.compression == "gzip" else ".zip"
-    moment = datetime.now(UTC)
+    moment = moment or datetime.now(UTC)
     while True:
         stamp = f"{moment:%Y-%m-%dT%H%M%S}.{moment.microsecond // 1000:03}Z"
         name = atomic.fit_name(f"_{stem}", f"_{stamp}{ending}")

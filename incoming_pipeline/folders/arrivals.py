@@ -9,11 +9,11 @@ from pathlib import Path
 from incoming_pipeline.config import Feed
 from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.folders import atomic
-from incoming_pipeline.folders.content import fingerprint, sha256
+from incoming_pipeline.folders.content import Fingerprint, fingerprint, sha256
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import natural_key
-from incoming_pipeline.model.delivery import Fingerprint, printable
 from incoming_pipeline.model.errors import ConfigError, Refused
+from incoming_pipeline.model.names import printable
 
 _UNFINISHED = (".tmp", ".part", ".filepart", ".crdownload")
 
@@ -54,12 +54,33 @@ class Listing:
     unmatched: list[str]
 
     def arrival(self, name: str) -> Arrival:
-        path = Folders(self.feed.path).input / name
+        path = waiting_path(self.feed, name)
         return Arrival(self.feed, path, fingerprint(path))
 
 
+def waiting_path(feed: Feed, name: str) -> Path:
+    folders = Folders(feed.path)
+    return next(filter(Path.exists, [folders.returned / name]), folders.input / name)
+
+
 def marker_of(feed: Feed, path: Path) -> Path | None:
-    return path.with_name(path.name + feed.done_marker) if feed.done_marker else None
+    if not feed.done_marker or path.parent == Folders(feed.path).returned:
+        return None
+    return path.with_name(path.name + feed.done_marker)
+
+
+def put_back(feed: Feed, path: Path) -> None:
+    """Have a file in Process wait again, ahead of any that has come since under its name."""
+    folders = Folders(feed.path)
+    target = folders.input / path.name
+    # The claim consumed its marker.
+    if not os.path.lexists(target) and (marker := marker_of(feed, target)):
+        marker.touch()
+    try:
+        atomic.move_among_rivals(path, target)
+    except FileExistsError:
+        folders.returned.mkdir(exist_ok=True)
+        atomic.move(path, folders.returned / path.name)
 
 
 def _is_marker(feed: Feed, name: str) -> bool:
@@ -87,11 +108,12 @@ def order_key(feed: Feed, name: str) -> tuple[object, ...]:
 
 
 def list_input(feed: Feed) -> Listing:
-    names = [name for name in files_in(Folders(feed.path).input) if not _is_marker(feed, name)]
+    folders = Folders(feed.path)
+    names = [name for name in files_in(folders.input) if not _is_marker(feed, name)]
     waiting = {name for name in names if name_matches(name, feed.pattern)}
     return Listing(
         feed,
-        sorted(waiting, key=lambda name: order_key(feed, name)),
+        sorted([*files_in(folders.returned), *waiting], key=lambda name: order_key(feed, name)),
         sorted({*names} - waiting, key=natural_key),
     )
 

@@ -4,8 +4,8 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -51,8 +51,7 @@ def writing(target: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
         if replace:
             temporary.replace(target)
         else:
-            # Unlike a rename, a link fails when a rival has just taken the name.
-            target.hardlink_to(temporary)
+            _take_name(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
     sync_folder(target.parent)
@@ -63,22 +62,66 @@ def copy(source: Path, target: Path) -> None:
         shutil.copyfileobj(original, file, CHUNK)
 
 
+def replace_all(contents: Mapping[Path, bytes]) -> None:
+    """Write each of these files whole, and then sync their folders once."""
+    for target, content in contents.items():
+        temporary = temporary_in(target.parent)
+        try:
+            with synced(temporary) as file:
+                file.write(content)
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    _sync_folders(contents)
+
+
 def move(source: Path, target: Path) -> None:
-    """Move into a folder that only the holder of the feed's lock writes to."""
-    if os.path.lexists(target):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
-    source.rename(target)
+    move_all([(source, target)])
+
+
+def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Move into folders that only the holder of the feed's lock writes to."""
+    done = {}
+    for source, target in moves:
+        _refuse_if_taken(target)
+        done[source] = source.rename(target)
+    _sync_folders([*done.values(), *done])
+
+
+def move_among_rivals(source: Path, target: Path) -> None:
+    """Move into a folder that others write to. It can be repeated after a crash."""
+    if not (target.exists() and target.samefile(source)):
+        _take_name(source, target)
     sync_folder(target.parent)
-    if source.parent != target.parent:
-        sync_folder(source.parent)
+    remove(source)
 
 
 def remove(path: Path) -> None:
-    try:
-        path.unlink()
-    except FileNotFoundError:
-        return
-    sync_folder(path.parent)
+    remove_all([path])
+
+
+def remove_all(paths: Iterable[Path]) -> None:
+    removed = []
+    for path in paths:
+        with suppress(FileNotFoundError):
+            path.unlink()
+            removed.append(path)
+    _sync_folders(removed)
+
+
+def _take_name(source: Path, target: Path) -> None:
+    # Unlike a rename, a link fails when a rival has just taken the name.
+    target.hardlink_to(source)
+
+
+def _refuse_if_taken(target: Path) -> None:
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+
+
+def _sync_folders(paths: Iterable[Path]) -> None:
+    for folder in dict.fromkeys(path.parent for path in paths):
+        sync_folder(folder)
 
 
 def fit_name(stem: str, ending: str) -> str:

@@ -2,9 +2,17 @@
 
 import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
 from incoming_pipeline.folders.archives import chunks
-from incoming_pipeline.model.delivery import Delivery, Fingerprint
+
+
+class Fingerprint(NamedTuple):
+    """What any write changes. `cp -p` restores mtime, but nothing restores ctime."""
+
+    size: int
+    mtime_ns: int
+    ctime_ns: int
 
 
 def fingerprint(path: Path) -> Fingerprint:
@@ -20,6 +28,6 @@ def sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
-def is_unchanged(path: Path, delivery: Delivery) -> bool:
+def is_unchanged(path: Path, seen: Fingerprint | None, digest: str | None) -> bool:
     # A chmod or a backup moves ctime too, so a new fingerprint alone proves nothing.
-    return fingerprint(path) == delivery.fingerprint or sha256(path) == delivery.sha256
+    return fingerprint(path) == seen or sha256(path) == digest

@@ -1,6 +1,7 @@
 """Where things are in a feed's folder."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,6 +14,8 @@ class Folders:
         self.error = root / "Error"
         self.blocked = root / "BLOCKED"
         self.state = root / ".state"
+        self.returned = self.process / ".returned"
+        """Files that were put back when Input had a later one of the same name."""
         self.work = self.process / ".work"
 
     @property
@@ -25,3 +28,5 @@ class Folders:
 
     def clear_work(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)
+        with suppress(OSError):
+            self.returned.rmdir()

@@ -15,14 +15,14 @@ def hold(path: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def peek(path: Path) -> Iterator[bool]:
+def is_held(path: Path) -> Iterator[bool]:
     """Whether somebody holds it. If not, nobody can until the block ends."""
     if not path.exists():
         yield False
         return
     with path.open("rb") as file:
         try:
-            # Shared, so that two who only look never take each other for a runner.
+            # Shared, so that two who only ask never take each other for a holder.
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             held = False
         except BlockingIOError:

@@ -3,8 +3,6 @@
 import re
 from functools import lru_cache
 
-from incoming_pipeline.config.format import WORKBOOK_SUFFIXES
-
 _ENDING = re.compile(r"(.+?)((?:\.[A-Za-z]\w{0,7})?(?:\.gz|\.zip)?)", re.IGNORECASE | re.DOTALL)
 
 
@@ -12,11 +10,6 @@ def split_ending(name: str) -> tuple[str, str]:
     """`a.csv.gz` is `a` and `.csv.gz`."""
     match = _ENDING.fullmatch(name)
     return (match[1], match[2]) if match else (name, "")
-
-
-def is_packed(name: str) -> bool:
-    """Whether the name is that of a workbook or a compressed file."""
-    return name.lower().endswith((".gz", ".zip", *WORKBOOK_SUFFIXES))
 
 
 @lru_cache(maxsize=1 << 17)

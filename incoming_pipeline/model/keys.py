@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from incoming_pipeline.model.delivery import printable
+from incoming_pipeline.model.names import printable
 
 # Dagster refuses control characters, reads "..." as a range and "|" as a second dimension.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f|]|\.(?=\.\.)|~(?=\d+$)")

@@ -1,18 +1,16 @@
 """The asset checks: `valid` for every feed, and `on_time` for those with deadlines."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 
-from incoming_pipeline.config import Feed, Lane
-from incoming_pipeline.model.delivery import Delivery, Step
+from incoming_pipeline.config import Feed, FeedGroup
+from incoming_pipeline.delivery.states import Delivery, Step
+from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.orchestration import metadata
 from incoming_pipeline.orchestration.names import asset_key
-from incoming_pipeline.runner.deadlines import missed_deadline, overdue_reason
-
-if TYPE_CHECKING:
-    from incoming_pipeline.steps.work import Work
+from incoming_pipeline.status.deadlines import missed_deadline, overdue_reason
 
 
 def valid_spec(feed: Feed) -> dg.AssetCheckSpec:
@@ -23,10 +21,10 @@ def valid_spec(feed: Feed) -> dg.AssetCheckSpec:
     )
 
 
-def valid(work: "Work", delivery: Delivery, reason: str | None = None) -> dict[str, Any]:
+def valid(work: Work, delivery: Delivery, reason: str | None = None) -> dict[str, Any]:
     """The fields that a check's result and its evaluation share."""
-    at_fault = {name for name, staged in work.staged.items() if staged.fault}
-    if at_fault and delivery.feed in work.staged.keys() - at_fault:
+    at_fault = {id for id, staged in work.staged.items() if staged.fault}
+    if at_fault and delivery.id in work.staged.keys() - at_fault:
         reason = None
     return {
         "asset_key": asset_key(delivery.feed, Step.VALIDATE),
@@ -37,16 +35,16 @@ def valid(work: "Work", delivery: Delivery, reason: str | None = None) -> dict[s
     }
 
 
-def on_time(lane: Lane, feed: Feed, missed: datetime | None) -> dict[str, Any]:
+def on_time(group: FeedGroup, feed: Feed, missed: datetime | None) -> dict[str, Any]:
     return {
         "asset_key": asset_key(feed.name, Step.LOAD),
         "check_name": "on_time",
         "passed": missed is None,
-        "metadata": {"reason": overdue_reason(feed, lane.name, missed)} if missed else {},
+        "metadata": {"reason": overdue_reason(feed, group.name, missed)} if missed else {},
     }
 
 
-def on_time_check(lane: Lane, feed: Feed) -> dg.AssetChecksDefinition:
+def on_time_check(group: FeedGroup, feed: Feed) -> dg.AssetChecksDefinition:
     @dg.asset_check(
         asset=asset_key(feed.name, Step.LOAD),
         additional_deps=[asset_key(feed.name, Step.ARCHIVE)],
@@ -56,6 +54,6 @@ def on_time_check(lane: Lane, feed: Feed) -> dg.AssetChecksDefinition:
         ),
     )
     def check() -> dg.AssetCheckResult:
-        return dg.AssetCheckResult(**on_time(lane, feed, missed_deadline(feed, datetime.now(UTC))))
+        return dg.AssetCheckResult(**on_time(group, feed, missed_deadline(feed, datetime.now(UTC))))
 
     return check

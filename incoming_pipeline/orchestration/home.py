@@ -1,5 +1,6 @@
 """Dagster's own folder for a project. Importing this module does not import Dagster."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -42,6 +43,13 @@ retention:
       skipped: 1
 """
 
+_EVENT_LOG = """
+event_log_storage:
+  module: incoming_pipeline.orchestration.event_log
+  class: QuickEventLog
+  config:
+    base_dir: {folder}
+"""
 
 _WORKSPACE = f"""\
 load_from:
@@ -77,6 +85,9 @@ def dagster_home(project: Project) -> Path:
     home.mkdir(parents=True, exist_ok=True)
     path = home / "dagster.yaml"
     wanted = _HEADER + INSTANCE_SETTINGS.format(max_parallel_feeds=project.max_parallel_feeds)
+    if home.resolve() == (project.root / ".incoming").resolve():
+        # Only here, since a DAGSTER_HOME may be shared with programs that cannot import it.
+        wanted += _EVENT_LOG.format(folder=json.dumps(f"{home}/history/runs/", ensure_ascii=False))
     found = path.read_text("utf-8") if path.exists() else _HEADER
     if found.startswith(_HEADER) and found != wanted:
         with atomic.writing(path, replace=True) as file:

@@ -1,85 +1,82 @@
 """Runs from the command line, through the same jobs and into the same history as the daemon's."""
 
 import threading
-from pathlib import Path
-from typing import TYPE_CHECKING
+from importlib import import_module
 
 import dagster as dg
-from dagster._core.instance.ref import InstanceRef
 
-from incoming_pipeline.config import Lane, Project
+from incoming_pipeline.commands.load import Loader
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.folders import lock
-from incoming_pipeline.folders.lane import LaneFolders
-from incoming_pipeline.folders.memory import Rules
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import RuleQueue
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
 from incoming_pipeline.orchestration.build import loading_definitions
-from incoming_pipeline.orchestration.event_log import keep_connections
 from incoming_pipeline.orchestration.home import dagster_home
-from incoming_pipeline.orchestration.names import FOLLOWERS_TAG, RESOURCE
-from incoming_pipeline.orchestration.partitions import add_partition
-from incoming_pipeline.orchestration.resources import Turns
-from incoming_pipeline.orchestration.runs import free_dead_runs, place_runs
-
-if TYPE_CHECKING:
-    from incoming_pipeline.runner.turn import Observer, Turn
+from incoming_pipeline.orchestration.instance import open_instance
+from incoming_pipeline.orchestration.names import BACKLOG_TAG, RESOURCE
+from incoming_pipeline.orchestration.partitions import add_partitions
+from incoming_pipeline.orchestration.resources import Loaders, duckdb_connection
+from incoming_pipeline.orchestration.runs import free_dead_runs
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def _instance_for_threads(home: Path) -> dg.DagsterInstance:
-    """An instance whose runs leave alone what threads share: logging's set-up and the terminal."""
-    no_capture = {
-        "module": "dagster._core.storage.noop_compute_log_manager",
-        "class": "NoOpComputeLogManager",
-    }
-    reference = InstanceRef.from_dir(str(home), overrides={"compute_logs": no_capture})
-    instance = dg.DagsterInstance.from_ref(reference)
-    # Each run would call dictConfig, which closes every handler and deadlocks with other runs.
-    configured = instance.get_python_log_dagster_handler_config()
-    handlers = instance.get_yaml_python_handlers() if configured else []
-    instance.get_yaml_python_handlers = lambda: handlers  # type: ignore[method-assign]
-    place_runs(instance)
-    keep_connections(instance)
-    return instance
-
-
 class DagsterLauncher:
-    def __init__(self, project: Project, observer: "Observer | None" = None) -> None:
+    def __init__(self, project: Project, observer: Observer | None = None) -> None:
         self._project, self._observer = project, observer
         self._building = threading.Lock()
-        home = dagster_home(project)
-        # Two processes that create Dagster's tables at once can both fail.
-        with lock.hold(home / "instance.lock"):
-            self._instance = _instance_for_threads(home)
-            free_dead_runs(self._instance, project)
+        self._opened: dg.DagsterInstance | None = None
 
-    def load(self, turn: "Turn", key: str) -> None:
-        add_partition(self._instance, turn.lane, key)
-        problem = self._execute(turn.lane, "job", Turns(self._project, turn), key, turn.run_id)
-        turn.catch_up()
-        if problem and not turn.error:
-            turn.error = IncomingError(f"{turn.lane.name}: {problem}")
-            turn.abandon(turn.error)
+    @property
+    def _instance(self) -> dg.DagsterInstance:
+        with self._building:
+            if self._opened is None:
+                home = dagster_home(self._project)
+                # Two processes that create Dagster's tables at once can both fail.
+                with lock.hold(home / "instance.lock"):
+                    self._opened = open_instance(home)
+                    free_dead_runs(self._opened, self._project)
+            return self._opened
 
-    def process(self, lane: Lane) -> None:
-        if problem := self._execute(lane, "process", Turns(self._project, observer=self._observer)):
-            failed = Rules.read(LaneFolders(lane).state) or Rules()
+    def load(self, loader: Loader, key: str) -> None:
+        if loader.group.database.backend == "duckdb":
+            # A large file's rows are waiting for it, and imports must stay out of their thread.
+            with self._building:
+                import_module("dagster_duckdb")
+        loader.locked.connection.supply(duckdb_connection)
+        add_partitions(self._instance, loader.group, [key])
+        loaders = Loaders(self._project, loader)
+        problem = self._execute(loader.group, "job", loaders, key, loader.run_id)
+        loader.stop(IncomingError(f"{loader.group.name}: {problem}") if problem else None)
+
+    def process(self, group: FeedGroup) -> None:
+        if problem := self._execute(
+            group, "process", Loaders(self._project, observer=self._observer)
+        ):
+            failed = RuleQueue.read(GroupFolders(group).state) or RuleQueue()
             raise (FeedBlocked if failed.failed else IncomingError)(problem)
 
     def _execute(
-        self, lane: Lane, verb: str, turns: Turns, key: str | None = None, run_id: str | None = None
+        self,
+        group: FeedGroup,
+        verb: str,
+        loaders: Loaders,
+        key: str | None = None,
+        run_id: str | None = None,
     ) -> str | None:
         """What went wrong, if anything did."""
         with self._building:
-            resources = {RESOURCE: dg.ResourceDefinition.hardcoded_resource(turns)}
-            definitions = dg.Definitions(**loading_definitions(lane), resources=resources)
-            job = definitions.resolve_job_def(f"{lane.name}_{verb}")
+            resources = {RESOURCE: dg.ResourceDefinition.hardcoded_resource(loaders)}
+            definitions = dg.Definitions(**loading_definitions(group), resources=resources)
+            job = definitions.resolve_job_def(f"{group.name}_{verb}")
         result = job.execute_in_process(
             run_config=_QUIET,
             instance=self._instance,
             partition_key=key,
             run_id=run_id,
-            tags={FOLLOWERS_TAG: "true"},
+            tags={BACKLOG_TAG: "true"},
             raise_on_error=False,
         )
         for event in result.get_step_failure_events():

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 
 from incoming_pipeline.config import Column, Feed
-from incoming_pipeline.model.delivery import Delivery, Step
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.states import Delivery, Step
+from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.orchestration.names import asset_key
-
-if TYPE_CHECKING:
-    from incoming_pipeline.steps.work import Work
 
 _REJECT_FIELDS = ("line", "column_name", "value", "reason")
 
@@ -22,7 +21,7 @@ def as_markdown(text: str) -> str:
 
 def description(feed: Feed, step: Step) -> str:
     pattern, table = as_markdown(feed.pattern), as_markdown(feed.table_name)
-    verb = {"append": "appended to", "replace": "replacing", "upsert": "upserted into"}[feed.mode]
+    verb = mode_of(feed).verb
     return {
         Step.CLAIM: f"The next {pattern} file, moved from Input to Process.",
         Step.VALIDATE: "Its records as typed rows and rejects.",
@@ -53,8 +52,9 @@ def _column_lineage(feed: str, columns: Sequence[Column], step: Step) -> dict[st
     return {"dagster/column_lineage": dg.TableColumnLineage(sources)}
 
 
-def materialization(work: "Work", delivery: Delivery, step: Step) -> dict[str, Any]:
-    columns = work.columns.get(delivery.feed) or work.lane.feed(delivery.feed).columns
+def materialization(
+    work: Work, delivery: Delivery, step: Step, *, columns: bool = True
+) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "file_name": delivery.name,
         "file_id": str(delivery.id),
@@ -67,14 +67,17 @@ def materialization(work: "Work", delivery: Delivery, step: Step) -> dict[str, A
         facts |= {"status": delivery.outcome} | ({"note": delivery.note} if delivery.note else {})
     if step is Step.ARCHIVE:
         facts["archive_name"] = delivery.archive_name
-    return facts | column_schema(columns, step) | _column_lineage(delivery.feed, columns, step)
+    if columns:
+        read = work.columns.get(delivery.feed) or work.group.feed(delivery.feed).columns
+        facts |= column_schema(read, step) | _column_lineage(delivery.feed, read, step)
+    return facts
 
 
-def validation(work: "Work", delivery: Delivery, reason: str | None) -> dict[str, Any]:
+def validation(work: Work, delivery: Delivery, reason: str | None) -> dict[str, Any]:
     facts: dict[str, Any] = {"file_name": delivery.name, "rows_rejected": delivery.counts.rejected}
     if reason:
         facts["reason"] = reason
-    if rejects := work.first_rejects.get(delivery.feed):
+    if rejects := work.first_rejects.get(delivery.id):
         records = [dg.TableRecord({name: row[name] for name in _REJECT_FIELDS}) for row in rejects]
         schema = dg.TableSchema([dg.TableColumn(name) for name in _REJECT_FIELDS])
         facts["first_rejects"] = dg.MetadataValue.table(records, schema)

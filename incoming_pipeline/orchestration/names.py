@@ -1,12 +1,13 @@
-"""The keys and tags by which Dagster knows a lane."""
+"""The keys and tags by which Dagster knows a feed or group."""
 
 import dagster as dg
 
-from incoming_pipeline.model.delivery import Step
+from incoming_pipeline.delivery.states import Step
 
 RESOURCE = "incoming"
 FEED_TAG = "incoming/feed"
-FOLLOWERS_TAG = "incoming/followers"
+BACKLOG_TAG = "incoming/followers"
+"""A run with this tag goes on to the files that wait behind its own."""
 PARTITION_TAG = "dagster/partition"
 
 _ASSETS = {
@@ -21,10 +22,10 @@ def asset_key(feed: str, step: Step) -> dg.AssetKey:
     return dg.AssetKey([feed, _ASSETS[step]])
 
 
-def partitions_name(lane: str) -> str:
-    return f"{lane}_deliveries"
+def partitions_name(group: str) -> str:
+    return f"{group}_deliveries"
 
 
-def run_tags(lane: str) -> dict[str, str]:
+def run_tags(group: str) -> dict[str, str]:
     # Dagster must not try a failed load again by itself: that takes a person.
-    return {FEED_TAG: lane, "dagster/max_retries": "0"}
+    return {FEED_TAG: group, "dagster/max_retries": "0"}

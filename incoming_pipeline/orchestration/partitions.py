@@ -6,14 +6,14 @@ from typing import Any
 
 import dagster as dg
 
-from incoming_pipeline.config import Lane
+from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.orchestration.names import partitions_name
-from incoming_pipeline.runner.backlog import is_known_key, known_keys
+from incoming_pipeline.status.backlog import is_known_key, known_keys
 
 PARTITIONS_KEPT = 5000
 
 
-def partitions_of(lane: Lane) -> dg.DynamicPartitionsDefinition:
+def partitions_of(group: FeedGroup) -> dg.DynamicPartitionsDefinition:
     class Deliveries(dg.DynamicPartitionsDefinition):
         """Knows a waiting file's key too, so that it can be materialized with no step before."""
 
@@ -21,7 +21,7 @@ def partitions_of(lane: Lane) -> dg.DynamicPartitionsDefinition:
             self, current_time: datetime | None = None, dynamic_partitions_store: Any = None
         ) -> Sequence[str]:
             added = super().get_partition_keys(current_time, dynamic_partitions_store)
-            return list(dict.fromkeys([*added, *known_keys(lane)]))
+            return list(dict.fromkeys([*added, *known_keys(group)]))
 
         def has_partition_key(
             self,
@@ -30,17 +30,19 @@ def partitions_of(lane: Lane) -> dg.DynamicPartitionsDefinition:
             dynamic_partitions_store: Any = None,
         ) -> bool:
             added = super().has_partition_key(partition_key, current_time, dynamic_partitions_store)
-            return added or is_known_key(lane, partition_key)
+            return added or is_known_key(group, partition_key)
 
-    return Deliveries(name=partitions_name(lane.name))
-
-
-def add_partition(instance: dg.DagsterInstance, lane: Lane, key: str) -> None:
-    instance.add_dynamic_partitions(partitions_name(lane.name), [key])
+    return Deliveries(name=partitions_name(group.name))
 
 
-def prune_partitions(instance: dg.DagsterInstance, lane: Lane, kept: int = PARTITIONS_KEPT) -> None:
+def add_partitions(instance: dg.DagsterInstance, group: FeedGroup, keys: Sequence[str]) -> None:
+    instance.add_dynamic_partitions(partitions_name(group.name), list(dict.fromkeys(keys)))
+
+
+def prune_partitions(
+    instance: dg.DagsterInstance, group: FeedGroup, kept: int = PARTITIONS_KEPT
+) -> None:
     """The ledger is the record; Dagster slows down as partitions pile up."""
-    name = partitions_name(lane.name)
+    name = partitions_name(group.name)
     for key in instance.get_dynamic_partitions(name)[:-kept]:
         instance.delete_dynamic_partition(name, key)

@@ -5,16 +5,15 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 
-from incoming_pipeline.config import Lane, Project
+from incoming_pipeline.commands.load import Loader, loading
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
-from incoming_pipeline.runner import logs
-
-if TYPE_CHECKING:
-    from incoming_pipeline.runner.turn import Observer, Turn
+from incoming_pipeline.reporting import logs
 
 
 @contextmanager
@@ -30,57 +29,56 @@ def duckdb_connection(path: Path, config: dict[str, Any]) -> Iterator[Any]:
             connection.close()
 
 
-class Turns:
-    """Keeps a lane's lock between steps, so that a kill between two is seen as an interruption."""
+class Loaders:
+    """Keeps a feed's lock between steps, so that a kill between two is seen as an interruption."""
 
     def __init__(
-        self, project: Project, held: "Turn | None" = None, observer: "Observer | None" = None
+        self, project: Project, held: Loader | None = None, observer: Observer | None = None
     ) -> None:
         self.project, self.observer = project, observer
-        self._turns = {held.lane.name: held} if held else {}
+        self._loaders = {held.group.name: held} if held else {}
         self._stack = ExitStack()
 
-    def of(self, lane: Lane, run_id: str) -> "Turn":
-        from incoming_pipeline.runner.turn import take_turn
-
-        if lane.name not in self._turns:
-            self._turns[lane.name] = self._stack.enter_context(take_turn(self.project, lane))
-        turn = self._turns[lane.name]
-        turn.run_id, turn.link.duckdb_factory = run_id, duckdb_connection
-        return turn
+    def of(self, group: FeedGroup, run_id: str) -> Loader:
+        if group.name not in self._loaders:
+            self._loaders[group.name] = self._stack.enter_context(loading(self.project, group))
+        loader = self._loaders[group.name]
+        loader.run_id = run_id
+        loader.locked.connection.supply(duckdb_connection)
+        return loader
 
     def close(self) -> None:
         self._stack.close()
 
 
-def turns_resource(project: Project) -> dg.ResourceDefinition:
+def loaders_resource(project: Project) -> dg.ResourceDefinition:
     @dg.resource(description="The feed's lock and its database connection.")
-    def turns() -> Iterator[Turns]:
+    def loaders() -> Iterator[Loaders]:
         logs.configure(project, logging.INFO)
-        held = Turns(project)
+        held = Loaders(project)
         try:
             yield held
         finally:
             held.close()
 
-    return turns
+    return loaders
 
 
-def ways_out(lane: Lane) -> str:
+def ways_out(group: FeedGroup) -> str:
     return (
-        f"In the UI, re-executing does not unblock: launch the job {lane.name}_retry, "
-        f"or {lane.name}_skip."
+        f"In the UI, re-executing does not unblock: launch the job {group.name}_retry, "
+        f"or {group.name}_skip."
     )
 
 
 @contextmanager
-def as_failure(project: Project, lane: Lane) -> Iterator[None]:
+def as_failure(project: Project, group: FeedGroup) -> Iterator[None]:
     """Gives Dagster the message and no chain of causes, which may quote a password."""
     try:
         yield
         return
     except FeedBlocked as error:
-        description = f"{error}\n{ways_out(lane)}"
+        description = f"{error}\n{ways_out(group)}"
     except IncomingError as error:
         description = str(error)
     except Exception as error:

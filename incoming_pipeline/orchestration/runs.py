@@ -1,48 +1,30 @@
 """The runs that are under way, and those that only seem to be."""
 
 import time
-from typing import Any
 
 import dagster as dg
-from dagster._core.remote_origin import (
-    RegisteredCodeLocationOrigin,
-    RemoteJobOrigin,
-    RemoteRepositoryOrigin,
-)
 
 from incoming_pipeline.config import Project
-from incoming_pipeline.orchestration.home import LOCATION
 from incoming_pipeline.orchestration.names import FEED_TAG
-from incoming_pipeline.runner.watch import is_abandoned
+from incoming_pipeline.status.watch import is_abandoned
 
 Status = dg.DagsterRunStatus
 FAILED = {Status.FAILURE: "ended with its run's failure", Status.CANCELED: "was cancelled"}
 _UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
 
-# A live run holds its lane's lock, or logs something, well within these times.
+# A live run holds its feed's lock, or logs something, well within these times.
 LAUNCH_SECONDS = 120
 SILENCE_SECONDS = 45
-
-
-def place_runs(instance: dg.DagsterInstance) -> None:
-    """Give in-process runs the UI's code location. It can re-execute no run that lacks one."""
-    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
-    create = instance.create_run_for_job
-
-    def create_placed(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
-        options["asset_selection"] = options.get("asset_selection") or None
-        options["remote_job_origin"] = RemoteJobOrigin(repository, job_def.name)
-        return create(job_def, **options)
-
-    instance.create_run_for_job = create_placed  # type: ignore[assignment, method-assign]
 
 
 def unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     return list(instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)))
 
 
-def latest_run(instance: dg.DagsterInstance, lane: str) -> dg.RunRecord | None:
-    return next(iter(instance.get_run_records(dg.RunsFilter(tags={FEED_TAG: lane}), limit=1)), None)
+def latest_run(instance: dg.DagsterInstance, group: str) -> dg.RunRecord | None:
+    return next(
+        iter(instance.get_run_records(dg.RunsFilter(tags={FEED_TAG: group}), limit=1)), None
+    )
 
 
 def is_silent(instance: dg.DagsterInstance, record: dg.RunRecord) -> bool:
@@ -54,11 +36,11 @@ def is_silent(instance: dg.DagsterInstance, record: dg.RunRecord) -> bool:
 
 def _is_dead(instance: dg.DagsterInstance, project: Project, record: dg.RunRecord) -> bool:
     run = record.dagster_run
-    if lane := project.lanes.get(run.tags.get(FEED_TAG, "")):
-        return is_abandoned(lane, run.run_id, silent=is_silent(instance, record))
-    # Any other run may be quietly busy with a user's own assets, so only a flight can tell.
+    if group := project.groups.get(run.tags.get(FEED_TAG, "")):
+        return is_abandoned(group, run.run_id, silent=is_silent(instance, record))
+    # Any other run may be quietly busy with a user's own assets, so only a claim can tell.
     feeds = {key.path[0] for key in run.asset_selection or ()} & {*project.feeds}
-    return any(is_abandoned(project.lane(feed), run.run_id, silent=False) for feed in feeds)
+    return any(is_abandoned(project.group_of(feed), run.run_id, silent=False) for feed in feeds)
 
 
 def free_dead_runs(instance: dg.DagsterInstance, project: Project) -> list[str]:

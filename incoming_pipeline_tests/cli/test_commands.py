@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -173,3 +175,52 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_the_results(site):
         assert run.stdout.read() == b"f: a.csv: 1 loaded, 0 rejected, 0 skipped\n"
     os.close(terminal)
     assert b"f: claiming 'a.csv'" in shown or "━".encode() in shown
+
+
+def test_a_reason_for_a_skip_is_only_text(site):
+    site.feed().load("a.csv", csv("one"))
+    result = site.command("skip", "f", "--reason", "changed after its commit, they say")
+    assert (result.returncode, site.blocked()) == (0, None)
+    assert site.ledger("status, note") == [("skipped", "changed after its commit, they say")]
+
+
+ENDLESS = {
+    "duckdb": "SELECT count(*) FROM range(1000000000000000) WHERE random() < 0",
+    "sqlite": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT max(i) FROM n",
+    "postgres": "SELECT pg_sleep(600)",
+    "mysql": "SELECT sleep(600)",
+    "mariadb": "SELECT sleep(600)",
+}
+
+
+def press_ctrl_c(run, after):
+    """Once the verbose log has said this. Gives the exit code."""
+    assert any(after in line for line in run.stderr)
+    time.sleep(0.3)
+    run.send_signal(signal.SIGINT)
+    run.communicate(timeout=60)
+    return run.returncode
+
+
+@pytest.mark.slow
+def test_ctrl_c_cancels_endless_sql_and_retry_does_not_wait_for_it(anywhere):
+    [endless] = (sql for kind, sql in ENDLESS.items() if anywhere.url.startswith(kind))
+    anywhere.feed(after_sql=endless).drop("a.csv", csv(1))
+    with anywhere.start("--verbose", "run") as run:
+        assert press_ctrl_c(run, after="load started") == 130
+    assert "incoming retry f" in anywhere.blocked()
+    anywhere.feed().retry()
+    assert anywhere.keys() == [1]
+
+
+@pytest.mark.slow
+def test_ctrl_c_leaves_the_rest_of_a_backlog_waiting(site):
+    (site.root / "slow.py").write_text(
+        "import time\ndef wait(f):\n    time.sleep(1)\n    return f\n"
+    )
+    site.feed(transform="slow:wait")
+    for number in range(40):
+        site.drop(f"a{number}.csv", csv(number))
+    with site.start("--verbose", "run") as run:
+        assert press_ctrl_c(run, after="a1.csv: archive done") == 130
+    assert len(site.names("Input")) > 20

@@ -90,7 +90,7 @@ def test_defaults_reach_every_feed_and_merge_into_its_format(tmp_path):
 def test_a_password_comes_from_dotenv_and_is_never_shown(tmp_path):
     (tmp_path / ".env").write_text("PW='p@ss/word'\n")
     project = load(tmp_path, "databases:\n  default: postgresql://u:${PW}@h/d\nfeeds:\n  f:\n")
-    assert project.lane("f").database.secret == "postgresql://u:p%40ss%2Fword@h/d"
+    assert project.group_of("f").database.secret == "postgresql://u:p%40ss%2Fword@h/d"
     assert "word" not in repr(project).replace(str(tmp_path), "")
     assert project.redact("p@ss/word and p%40ss%2Fword") == "*** and ***"
 

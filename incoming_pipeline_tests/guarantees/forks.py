@@ -15,8 +15,9 @@ from incoming_pipeline_tests.guarantees.moments import die, trap
 from incoming_pipeline_tests.support.site import clean_environment
 
 _PRELOADED = (
-    "incoming_pipeline.runner.turn",
-    "incoming_pipeline.runner.replay",
+    "incoming_pipeline.delivery.batch",
+    "incoming_pipeline.delivery.load",
+    "incoming_pipeline.commands.replay",
     "incoming_pipeline.readers.delimited",
     "incoming_pipeline.databases.sqlite",
     "incoming_pipeline.databases.postgresql",

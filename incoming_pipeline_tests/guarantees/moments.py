@@ -13,6 +13,7 @@ from unittest.mock import patch
 from incoming_pipeline.databases.alchemy import Alchemy
 from incoming_pipeline.databases.duckdb import DuckDB
 from incoming_pipeline.databases.session import Session
+from incoming_pipeline.databases.sqlite import SQLite
 
 COMMIT = "commit"
 """Of a transaction that wrote to the ledger."""
@@ -31,9 +32,11 @@ class Trap:
     def __init__(self, when, action):
         self.when, self.action = when, action
         self.sprung = None
+        self.seen = []
         self._count = 0
 
     def reach(self, moment):
+        self.seen.append(moment)
         self._count += moment != AFTER_COMMIT
         if not self.sprung and self.when in (moment, self._count):
             self.sprung = moment
@@ -48,7 +51,7 @@ def trap(when, action):
             stack.enter_context(patch.object(os, name, _watch_files(watcher, name)))
         for name in ("query", "change"):
             stack.enter_context(patch.object(Session, name, _watch_statements(name)))
-        for kind in (DuckDB, Alchemy):
+        for kind in (DuckDB, SQLite, Alchemy):
             stack.enter_context(patch.object(kind, "_commit", _watch_commits(watcher, kind)))
         yield watcher
 

@@ -13,7 +13,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from incoming_pipeline.steps.work import LARGE_FILE
+from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.forks import Forks
 from incoming_pipeline_tests.guarantees.trial import Trial
 from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer
@@ -21,11 +21,12 @@ from incoming_pipeline_tests.support.site import csv
 
 SERVERS = {"postgres": PostgresServer, "mariadb": MariaDBServer}
 DATABASES = ("duckdb", "sqlite", *SERVERS)
-LANES = {
+KINDS = {
     "append": {},
     "replace": {"mode": "replace"},
     "group": {"members": "ab", "date_in_name": "%Y%m%d"},
     "large": {},
+    "batch": {},
 }
 
 
@@ -38,11 +39,11 @@ def database(kind, folder):
         yield f"{kind}:///{folder}/warehouse.{kind}"
 
 
-def send(trial, lane):
+def send(trial, kind):
     """Gives the ledger that the files are to end in."""
     names = []
-    for day in (1, 2):
-        width = LARGE_FILE // 2000 if lane == "large" and day == 1 else 1
+    for day in range(1, 9 if kind == "batch" else 3):
+        width = LARGE_FILE // 2000 if kind == "large" and day == 1 else 1
         for member in range(len(trial.feeds)):
             names.append(f"a2026010{day}.csv")
             trial.send(names[-1], csv(*range(day, 2000 + day), v="x" * width), member)
@@ -50,28 +51,28 @@ def send(trial, lane):
 
 
 def torment(forks, folder, url, kills, chance):
-    """A kill that blocks the lane is followed by a `retry`, which may be killed in its turn."""
+    """A kill that blocks the kind is followed by a `retry`, which may be killed in its turn."""
     tally, seconds = Counter(), {}
     while tally["kills"] < kills:
         tally["trials"] += 1
-        lane = chance.choices(list(LANES), [3, 3, 3, 1])[0]
-        trial = Trial(folder, url, f"f{tally['trials']}", **LANES[lane])
-        expected = send(trial, lane)
-        if lane not in seconds:
+        kind = chance.choices(list(KINDS), [3, 3, 3, 1, 3])[0]
+        trial = Trial(folder, url, f"f{tally['trials']}", **KINDS[kind])
+        expected = send(trial, kind)
+        if kind not in seconds:
             started = time.monotonic()
             forks.call(Trial.run, trial)
-            seconds[lane] = time.monotonic() - started
+            seconds[kind] = time.monotonic() - started
         command = Trial.run
         while any(map(trial.files, ["Input", "Process"])) and tally["kills"] < kills:
-            if not forks.call(command, trial, kill_after=chance.uniform(0, seconds[lane])):
+            if not forks.call(command, trial, kill_after=chance.uniform(0, seconds[kind])):
                 break
             tally["kills"] += 1
             tally["of a retry"] += command is Trial.retry
             # A `retry` that is killed once it has unblocked leaves its file for any run to take.
-            parked = (flight := trial.look(trial.name).flight) and flight.hold == "parked"
-            blocked = trial.blocked() if parked else trial.check_stopped()
+            paused = (claim := trial.state(trial.name).claim) and claim.state == "paused"
+            blocked = trial.blocked() if paused else trial.check_stopped()
             tally["left a block"] += bool(blocked)
-            last = flight and flight.deliveries[0].name
+            last = claim and claim.deliveries[0].name
             tally["fell between commit and end"] += (last, "loaded") in trial.check()
             command = Trial.retry if blocked else Trial.run
             if chance.random() < 0.5:

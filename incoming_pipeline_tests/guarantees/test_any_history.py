@@ -18,17 +18,17 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from incoming_pipeline.commands.replay import replay
+from incoming_pipeline.commands.skip_missing import skip_missing
+from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.runner.missing import skip_missing
-from incoming_pipeline.runner.replay import replay
-from incoming_pipeline.runner.undo import undo
 from incoming_pipeline_tests.guarantees.moments import trap
 from incoming_pipeline_tests.guarantees.trial import Trial
 from incoming_pipeline_tests.support.site import csv
 
 pytestmark = pytest.mark.slow
 
-LANES = {
+KINDS = {
     "append": {},
     "replace": {"mode": "replace", "max_rejected": 1},
     "continue": {"on_failure": "continue"},
@@ -60,7 +60,7 @@ def replay_all(trial):
 
 
 def give_up_waiting(trial):
-    if missing := re.search(r"--missing (\S+)", trial.look("f").reason or ""):
+    if missing := re.search(r"--missing (\S+)", trial.state("f").reason or ""):
         skip_missing(trial.project, trial.name, missing[1], "a test")
 
 
@@ -75,12 +75,12 @@ class History(RuleBasedStateMachine):
         self.trial = None
         self.keys = count()
 
-    @initialize(lane=st.sampled_from(list(LANES)), good=st.booleans(), ending=ENDINGS)
-    def start(self, lane, good, ending):
-        self.trial = Trial(self.folder, f"sqlite:///{self.folder}/ledger.sqlite", **LANES[lane])
+    @initialize(kind=st.sampled_from(list(KINDS)), good=st.booleans(), ending=ENDINGS)
+    def start(self, kind, good, ending):
+        self.trial = Trial(self.folder, f"sqlite:///{self.folder}/ledger.sqlite", **KINDS[kind])
         self.members = range(len(self.trial.feeds))
         # Names pass from 9 to 10 and change their case, so only the natural order is right.
-        self.numbers = [count(20260101 if lane == "group" else 9) for _ in self.members]
+        self.numbers = [count(20260101 if kind == "group" else 9) for _ in self.members]
         self.latest = {}
         self.files_arrive(good=good, whole_set=True)
         self.files_arrive(good=True, whole_set=True)
@@ -108,11 +108,11 @@ class History(RuleBasedStateMachine):
 
     @rule(ending=ENDINGS)
     def run(self, ending):
-        before, ledger = self.trial.look("f"), self.trial.check()
+        before, ledger = self.trial.state("f"), self.trial.check()
         self.attempt(Trial.run, ending)
         if before.blocked:
             assert self.trial.check() == ledger
-        elif not before.flight:
+        elif not before.claim:
             self.trial.check_stopped()
 
     @rule(command=st.sampled_from([Trial.retry, Trial.skip, give_up_waiting]), ending=ENDINGS)
@@ -150,7 +150,7 @@ class History(RuleBasedStateMachine):
         if not self.trial:
             return
         tried = []
-        while reason := self.trial.look("f").reason:
+        while reason := self.trial.state("f").reason:
             assert len(tried) < 60, reason
             offered = re.findall(r"incoming (run f|retry f$|skip f --\w+)", reason, re.MULTILINE)
             assert offered, reason

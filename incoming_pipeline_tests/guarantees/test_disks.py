@@ -5,12 +5,13 @@ import os
 import random
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
+from incoming_pipeline.commands.replay import replay
+from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline.folders import arrivals
-from incoming_pipeline.runner.replay import replay
-from incoming_pipeline.steps.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.forks import Forks
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
 from incoming_pipeline_tests.guarantees.trial import Trial, disturbed, each_moment
@@ -38,8 +39,11 @@ def mount(folder, megabytes=8):
 
 
 def fill(disk):
+    """A large file's archive is being written meanwhile, and may take some of the room first."""
     with (disk / "filler").open("wb") as filler:
-        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disk).free)
+        while free := shutil.disk_usage(disk).free:
+            with suppress(OSError):
+                os.posix_fallocate(filler.fileno(), filler.seek(0, os.SEEK_END), free)
 
 
 def noise(size):
@@ -91,7 +95,7 @@ def fill_the_disk_before_the_archive(folder):
         fill(disk)
 
     with trap(AFTER_COMMIT, leave_no_room_to_reclaim):
-        assert "could not be archived" in trial.run().looks["f"].blocked
+        assert "could not be archived" in trial.run().states["f"].blocked
     assert (trial.files("Process"), trial.files("Archive")) == (["a1.csv"], [])
     assert "ran out of disk space" in finish(disk, trial)
 

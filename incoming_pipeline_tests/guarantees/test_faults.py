@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pytest
 
+from incoming_pipeline.commands.retry import retry
+from incoming_pipeline.commands.undo import undo
+from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked
-from incoming_pipeline.runner import recovery
-from incoming_pipeline.runner.undo import undo
-from incoming_pipeline.steps.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
 from incoming_pipeline_tests.guarantees.trial import Trial, each_moment, killed
 from incoming_pipeline_tests.support.site import csv
@@ -65,7 +65,7 @@ def test_a_kill_never_hides_that_a_file_grew_after_its_commit(forks, tmp_path, s
 
     for trial in killed(forks, prepare, Trial.run, each_moment(tmp_path, sqlite_url)):
         trial.run()
-        if trial.look(trial.name).flight:
+        if trial.state(trial.name).claim:
             with suppress(FeedBlocked):
                 trial.retry()
         assert "incoming undo" in trial.blocked()
@@ -160,5 +160,5 @@ def test_a_retry_with_that_names_no_member_leaves_the_rejects_in_place(tmp_path,
     trial.run()
     (tmp_path / "fixed.csv").write_text(csv(1))
     with pytest.raises(ConfigError, match="Whose file is it"):
-        recovery.retry(trial.project, "f", corrected=tmp_path / "fixed.csv")
+        retry(trial.project, "f", corrected=tmp_path / "fixed.csv")
     assert trial.files("Error") == ["a1.csv.rejects.csv"]

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import pytest
 
+from incoming_pipeline.commands.replay import replay
+from incoming_pipeline.commands.skip_missing import skip_missing
+from incoming_pipeline.commands.undo import undo
+from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline.folders import arrivals
 from incoming_pipeline.model.errors import Refused
-from incoming_pipeline.runner.missing import skip_missing
-from incoming_pipeline.runner.replay import replay
-from incoming_pipeline.runner.undo import undo
-from incoming_pipeline.steps.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.trial import Trial, each_moment, killed
 from incoming_pipeline_tests.support.site import csv
 from incoming_pipeline_tests.support.sql import query

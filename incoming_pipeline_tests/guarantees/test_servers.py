@@ -76,7 +76,7 @@ def test_with_useless_file_locks_the_ledger_alone_stops_a_double_load(
     server, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(lock, "hold", no_lock)
-    monkeypatch.setattr(lock, "peek", no_lock)
+    monkeypatch.setattr(lock, "is_held", no_lock)
     rivals = []
 
     def retry_from_another_machine(trial):

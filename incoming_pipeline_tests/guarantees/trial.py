@@ -1,4 +1,4 @@
-"""One lane that remembers what it was sent, and the promises checked against that."""
+"""One group that remembers what it was sent, and the promises checked against that."""
 
 import gzip
 import hashlib
@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import cached_property, partial
 from itertools import count
 
-from incoming_pipeline.runner import recovery
+from incoming_pipeline.commands.retry import retry
 from incoming_pipeline_tests.guarantees.moments import trap
 from incoming_pipeline_tests.support.site import COLUMNS, Site
 from incoming_pipeline_tests.support.sql import plain_connection
@@ -69,7 +69,7 @@ class Trial(Site):
 
     def unblock(self, force=False, corrected=None):
         name = self.feeds[0] if corrected else self.name
-        recovery.retry(self.project, name, force=force, corrected=corrected)
+        retry(self.project, name, force=force, corrected=corrected)
 
     def retry(self, **options):
         return super().retry(self.name, **options)
@@ -172,7 +172,7 @@ class Trial(Site):
         assert self.blocked() or not any(self._contents("Process", feed) for feed in self.feeds)
         if blocked := self.blocked():
             waiting = [self.names("Input", feed) for feed in self.feeds]
-            assert self.run().looks[self.name].blocked
+            assert self.run().states[self.name].blocked
             assert [self.names("Input", feed) for feed in self.feeds] == waiting
             assert self.check() == before
         return blocked

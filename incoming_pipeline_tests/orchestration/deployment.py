@@ -37,13 +37,13 @@ class Deployment:
         found = self.definitions.resolve_job_def(job)
         return found.execute_in_process(instance=self.instance, raise_on_error=False, **options)
 
-    def materialize(self, partition, *assets, lane="f"):
+    def materialize(self, partition, *assets, group="f"):
         selection = [*map(key, assets)] or None
-        return self.launch(f"{lane}_job", partition_key=partition, asset_selection=selection)
+        return self.launch(f"{group}_job", partition_key=partition, asset_selection=selection)
 
-    def operate(self, verb, lane="f", **config):
-        ops = {f"{lane}__{verb}": {"config": config}}
-        return self.launch(f"{lane}_{verb}", run_config={"ops": ops})
+    def operate(self, verb, group="f", **config):
+        ops = {f"{group}__{verb}": {"config": config}}
+        return self.launch(f"{group}_{verb}", run_config={"ops": ops})
 
     def tick(self, name="f_sensor"):
         repository = self.definitions.get_repository_def()

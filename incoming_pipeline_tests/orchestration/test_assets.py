@@ -6,7 +6,7 @@ import json
 import dagster as dg
 import pytest
 
-from incoming_pipeline.orchestration.partitions import add_partition, prune_partitions
+from incoming_pipeline.orchestration.partitions import add_partitions, prune_partitions
 from incoming_pipeline_tests.orchestration.deployment import (
     ASSETS,
     Deployment,
@@ -208,7 +208,7 @@ def test_a_blocked_partition_again_fails_and_says_how_to_unblock(site, dagster):
 def test_a_group_materializes_every_members_assets_under_its_date(site, dagster):
     group(site, max_rejected=1).drop("a20260131.csv", csv(1, 2), "a")
     site.drop("b20260131.csv", "k,v\n1,x\n2,long\n", "b")
-    result = dagster.materialize("2026-01-31", lane="g")
+    result = dagster.materialize("2026-01-31", group="g")
     assert (site.keys("a"), site.keys("b")) == ([1], [1])
     assert [dagster.partitions(f"{feed}/{asset}") for feed in "ab" for asset in ASSETS] == [
         ["2026-01-31"]
@@ -220,7 +220,7 @@ def test_a_group_materializes_every_members_assets_under_its_date(site, dagster)
 def test_selecting_one_member_loads_its_whole_group(site, dagster):
     group(site).drop("a20260131.csv", csv(1), "a")
     site.drop("b20260131.csv", csv(1), "b")
-    assert dagster.materialize("2026-01-31", *(f"a/{asset}" for asset in ASSETS), lane="g").success
+    assert dagster.materialize("2026-01-31", *(f"a/{asset}" for asset in ASSETS), group="g").success
     assert (site.keys("a"), site.keys("b")) == ([1], [1])
     assert dagster.partitions("b/loaded_table") == ["2026-01-31"]
 
@@ -228,15 +228,15 @@ def test_selecting_one_member_loads_its_whole_group(site, dagster):
 def test_a_bad_member_fails_its_own_check_and_not_the_others(site, dagster):
     group(site).drop("a20260131.csv", csv(1), "a")
     site.drop("b20260131.csv", "k,v\n1,x\n2,long\n", "b")
-    checks = dagster.materialize("2026-01-31", lane="g").get_asset_check_evaluations()
+    checks = dagster.materialize("2026-01-31", group="g").get_asset_check_evaluations()
     assert {check.asset_key.path[0]: check.passed for check in checks} == {"a": True, "b": False}
 
 
 def test_only_the_latest_partitions_are_kept(site, dagster):
-    lane = site.feed().project.lane("f")
+    group = site.feed().project.group_of("f")
     for name in ("c", "a", "b"):
-        add_partition(dagster.instance, lane, name)
-    prune_partitions(dagster.instance, lane, kept=2)
+        add_partitions(dagster.instance, group, [name])
+    prune_partitions(dagster.instance, group, kept=2)
     assert dagster.instance.get_dynamic_partitions("f_deliveries") == ["a", "b"]
 
 

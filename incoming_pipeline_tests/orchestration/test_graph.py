@@ -86,9 +86,9 @@ def test_a_project_with_no_feeds_yet_has_only_the_guard_sensors(site, dagster):
 def test_the_checkouts_instance_settings_are_those_that_dev_writes(site, monkeypatch):
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     written = dagster_home(site.feed().project) / "dagster.yaml"
-    assert yaml.safe_load(written.read_text()) == yaml.safe_load(
-        (CHECKOUT / "dagster.yaml").read_text()
-    )
+    settings = yaml.safe_load(written.read_text())
+    assert settings.pop("event_log_storage")["class"] == "QuickEventLog"
+    assert settings == yaml.safe_load((CHECKOUT / "dagster.yaml").read_text())
 
 
 def test_a_cluster_has_the_same_settings_besides_storage_and_launcher():

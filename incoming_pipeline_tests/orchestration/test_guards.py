@@ -3,26 +3,26 @@
 import dagster as dg
 import pytest
 
-from incoming_pipeline.folders.lane import LaneFolders
-from incoming_pipeline.model.delivery import Step
+from incoming_pipeline.commands.load import Loader
+from incoming_pipeline.commands.retry import retry
+from incoming_pipeline.delivery.states import Step
+from incoming_pipeline.delivery.work import lock_feed
+from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.orchestration import runs
-from incoming_pipeline.runner import recovery
-from incoming_pipeline.runner.turn import Turn
 from incoming_pipeline_tests.support.site import csv
 
 Status = dg.DagsterRunStatus
 
 
-def claim(site, run, *, parked):
+def claim(site, run, *, paused):
     """Leave the folders as a run leaves them between two steps, or when it dies in one."""
     site.drop("a.csv", csv(1))
-    turn = Turn(site.project, site.project.lane("f"), None)
-    turn.run_id = run.run_id
-    with turn.folders.locked():
-        turn.advance(Step.CLAIM, "a.csv")
-        turn.link.close()
-        if parked:
-            turn.park()
+    with lock_feed(site.project, site.project.group_of("f")) as locked:
+        loader = Loader(locked)
+        loader.run_id = run.run_id
+        loader.advance(Step.CLAIM, "a.csv")
+        if paused:
+            loader.stop()
 
 
 def end(dagster, run, how):
@@ -37,7 +37,7 @@ def test_a_run_that_ends_between_steps_blocks_its_feed_until_retry(site, dagster
     site.feed()
     dagster.tick(f"incoming_run_{how}")
     run = dagster.add_run(Status.STARTED)
-    claim(site, run, parked=True)
+    claim(site, run, paused=True)
     end(dagster, run, how)
     dagster.tick(f"incoming_run_{how}")
     assert f"the load of a.csv {said}" in site.folder("BLOCKED").read_text()
@@ -49,7 +49,7 @@ def test_a_run_that_ends_between_steps_blocks_its_feed_until_retry(site, dagster
 def test_the_feeds_sensor_does_not_carry_on_a_failed_run_before_the_guard_sees_it(site, dagster):
     site.feed()
     run = dagster.add_run(Status.STARTED)
-    claim(site, run, parked=True)
+    claim(site, run, paused=True)
     end(dagster, run, "failure")
     assert dagster.tick().skip_message.startswith("f is blocked")
 
@@ -59,7 +59,7 @@ def test_a_late_failure_sensor_does_not_undo_a_retry(site, dagster):
     dagster.tick("incoming_run_failure")
     site.drop("a.csv", csv("one"))
     dagster.materialize("a.csv")
-    recovery.retry(site.project, "f")
+    retry(site.project, "f")
     assert len(dagster.tick("incoming_run_failure").dagster_run_reactions) == 1
     assert site.blocked() is None
 
@@ -78,7 +78,7 @@ def test_an_unreadable_folder_keeps_no_other_feed_from_being_blocked(site, dagst
     site.configure(feeds={"broken": {"columns": columns}, "f": {"columns": columns}})
     dagster.tick("incoming_run_cancel")
     run = dagster.add_run(Status.STARTED)
-    claim(site, run, parked=True)
+    claim(site, run, paused=True)
     site.folder("Input", "broken").parent.write_text("a file where a folder should be")
     end(dagster, run, "cancel")
     dagster.tick("incoming_run_cancel")
@@ -88,7 +88,7 @@ def test_an_unreadable_folder_keeps_no_other_feed_from_being_blocked(site, dagst
 def test_a_run_that_died_in_a_step_frees_its_slot_and_its_feed_is_blocked(site, dagster):
     site.feed()
     run = dagster.add_run(Status.STARTED)
-    claim(site, run, parked=False)
+    claim(site, run, paused=False)
     assert dagster.tick("incoming_dead_runs").skip_message == f"Freed {run.run_id}."
     assert dagster.instance.get_run_by_id(run.run_id).status is Status.FAILURE
     assert "was interrupted" in dagster.tick().skip_message
@@ -109,8 +109,8 @@ def test_a_run_that_died_before_its_claim_is_freed_once_it_has_been_silent(
 def test_a_silent_run_that_holds_its_lock_is_left_alone(site, dagster, monkeypatch):
     monkeypatch.setattr(runs, "LAUNCH_SECONDS", -60)
     site.feed()
-    claim(site, dagster.add_run(Status.STARTED), parked=False)
-    with LaneFolders(site.project.lane("f")).locked():
+    claim(site, dagster.add_run(Status.STARTED), paused=False)
+    with GroupFolders(site.project.group_of("f")).locked():
         assert dagster.tick("incoming_dead_runs").skip_message == "No run has died."
 
 

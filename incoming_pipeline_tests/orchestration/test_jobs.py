@@ -18,14 +18,14 @@ def test_a_sensors_run_takes_the_backlog_each_file_under_its_own_partition(site,
     assert dagster.facts("f/loaded_table")["file_name"] == "a10.csv"
 
 
-def test_materializing_one_partition_takes_no_followers(site, dagster):
+def test_materializing_one_partition_takes_no_other_file(site, dagster):
     site.feed().drop("a1.csv", csv(1))
     site.drop("a2.csv", csv(2))
     dagster.materialize("a1.csv")
     assert (site.keys(), site.names("Input")) == ([1], ["a2.csv"])
 
 
-def test_a_bad_follower_fails_in_a_run_of_its_own(site, dagster):
+def test_a_bad_file_in_a_backlog_fails_in_a_run_of_its_own(site, dagster):
     site.feed()
     for name, key in (("a1.csv", 1), ("a2.csv", "two"), ("a3.csv", 3)):
         site.drop(name, csv(key))

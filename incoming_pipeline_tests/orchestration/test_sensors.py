@@ -9,7 +9,7 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepo
 from dagster._core.scheduler.instigation import InstigatorState, InstigatorStatus, InstigatorType
 from dagster._core.test_utils import create_run_for_test
 
-from incoming_pipeline.folders.lane import LaneFolders
+from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.orchestration import requests
 from incoming_pipeline_tests.orchestration.deployment import failure, values
 from incoming_pipeline_tests.support.site import COLUMNS, csv
@@ -114,7 +114,7 @@ def test_a_groups_sensor_names_the_absent_member_and_then_requests_the_set(site,
 
 def test_no_second_run_is_requested_while_one_is_queued_or_holds_the_lock(site, dagster):
     site.feed().drop("a.csv", csv(1))
-    with LaneFolders(site.project.lane("f")).locked():
+    with GroupFolders(site.project.group_of("f")).locked():
         assert dagster.tick().run_requests == []
     dagster.add_run(Status.STARTING)
     assert dagster.tick().skip_message == "A run is under way."

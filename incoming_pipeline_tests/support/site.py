@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 
+from incoming_pipeline.commands.process import run_rules
+from incoming_pipeline.commands.retry import retry
+from incoming_pipeline.commands.run import Run
+from incoming_pipeline.commands.skip import skip
 from incoming_pipeline.config import load_project
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.runner import recovery
-from incoming_pipeline.runner.drive import Driver
-from incoming_pipeline.runner.look import look
-from incoming_pipeline.runner.rules import run_rules
+from incoming_pipeline.status.feed_state import feed_state
 from incoming_pipeline_tests.support.feeds import write_project
 from incoming_pipeline_tests.support.sql import query
 
@@ -26,14 +27,16 @@ class PlainLauncher:
     def __init__(self, project):
         self.project = project
 
-    def load(self, turn, key):
+    def load(self, loader, key):
+        loader.locked.connection.supplied.set()
         try:
-            turn.complete(key)
+            loader.complete(key)
+            list(loader.backlog())
         except IncomingError:
-            assert turn.error
+            assert loader.error
 
-    def process(self, lane):
-        run_rules(self.project, lane, None)
+    def process(self, group):
+        run_rules(self.project, group, None)
 
 
 def clean_environment(**variables):
@@ -78,8 +81,8 @@ class Site:
 
     def run(self, *names, max_files=None, wait=None):
         project = self.project
-        lanes = [project.lane(name) for name in names] or list(project.lanes.values())
-        outcome = Driver(project, PlainLauncher(project), None, max_files).run(lanes, wait, 0.05)
+        groups = [project.group_of(name) for name in names] or list(project.groups.values())
+        outcome = Run(project, PlainLauncher(project), None, max_files).load(groups, wait, 0.05)
         for error in outcome.errors:
             if not isinstance(error, IncomingError):
                 raise error
@@ -90,18 +93,18 @@ class Site:
         return self.run(feed)
 
     def retry(self, name="f", **options):
-        recovery.retry(self.project, name, **options)
+        retry(self.project, name, **options)
         return self.run(name)
 
     def skip(self, name="f", reason="a test"):
-        return recovery.skip(self.project, name, reason)
+        return skip(self.project, name, reason)
 
-    def look(self, name="f"):
+    def state(self, name="f"):
         project = self.project
-        return look(project, project.lane(name))
+        return feed_state(project, project.group_of(name))
 
     def blocked(self, name="f"):
-        return self.look(name).blocked
+        return self.state(name).blocked
 
     def query(self, sql):
         return query(self.url, sql)

@@ -1,0 +1,251 @@
+"""One run's loading of one feed: which delivery may go ahead, and handing it to the driver."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib import import_module
+
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery import ledger_cache
+from incoming_pipeline.delivery.claim import new_claim
+from incoming_pipeline.delivery.driver import Driver, Observer
+from incoming_pipeline.delivery.overlap import in_background
+from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
+from incoming_pipeline.delivery.states import STEPS, State, Step
+from incoming_pipeline.delivery.user_code import import_plugins
+from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
+from incoming_pipeline.folders.notes import Setback
+from incoming_pipeline.model.errors import FeedBlocked, IncomingError, Refused
+from incoming_pipeline.reporting.logs import log
+from incoming_pipeline.status.backlog import RecentListings, Upcoming, ready_files
+from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.watch import record_state
+
+BACKLOG_FILES = 1000
+BACKLOG_SECONDS = 60
+
+
+class Loader:
+    def __init__(self, locked: Locked, observer: Observer | None = None) -> None:
+        self.locked, self.group = locked, locked.group
+        self.run_id: str | None = None
+        self.files_left: float = float("inf")
+        self.will_load = False
+        """Whether this process goes on to the load step, so that the steps may overlap."""
+        self.driver: Driver | None = None
+        """That of the latest claim."""
+        self.error: IncomingError | None = None
+        self._observer = observer
+        self._listings = RecentListings(locked.group)
+        self._started: dict[Step, Future[Work | None]] = {}
+
+    def state(self) -> FeedState:
+        return feed_state(self.locked.project, self.group, locked=True, listed=self._listings.get())
+
+    def next_key(self) -> str | None:
+        """The partition that can go ahead now."""
+        state = self.state()
+        return state.next_key if self.files_left > 0 and not state.settles_in else None
+
+    def advance(self, step: Step, key: str) -> Work | None:
+        """Take this partition through this step. None means that it had finished already."""
+        started = self._started.pop(step, None)
+        return started.result() if started else self._advance(step, key)
+
+    def complete(self, key: str, *, is_backlog: bool = False) -> Work | None:
+        """Take it through every step. None means that it did not finish here."""
+        self.will_load = True
+        for step in STEPS:
+            work = (
+                self._advance(step, key, is_backlog=True) if is_backlog else self.advance(step, key)
+            )
+            if work is None or work.claim.done < step:
+                return None
+        return work
+
+    def backlog(self) -> Iterator[Work]:
+        """Load the files that wait behind the run's own, since a run costs more than a file.
+
+        Small ones share a transaction. One that fails validation is left to a run of its own.
+        """
+        deadline, files = time.monotonic() + BACKLOG_SECONDS, 0
+        while files < BACKLOG_FILES and time.monotonic() < deadline and (key := self.next_key()):
+            try:
+                work = self.complete(key, is_backlog=True)
+            except Refused:
+                return
+            if work is None:
+                return
+            files += len(work.claim.deliveries)
+            yield work
+
+    def start_while_dagster_starts(self, key: str) -> None:
+        """Claim and validate a large file now. The run's own steps get the results, or errors."""
+        state = self.state()
+        files = state.upcoming.arrivals if state.upcoming and not state.claim else []
+        if sum(file.seen.size for file in files) <= LARGE_FILE:
+            return
+        # Imports stay in this thread, since two threads can each see half of the other's module.
+        try:
+            self._check_settings()
+        except (IncomingError, OSError):
+            return
+        self.run_id = str(uuid.uuid4())
+        if self.group.database.backend == "duckdb":
+            self.locked.connection.supplied.clear()
+        claimed = in_background(lambda: self._advance(Step.CLAIM, key))
+        import_module("incoming_pipeline.delivery.load")
+        validated = in_background(lambda: claimed.result() and self._advance(Step.VALIDATE, key))
+        self._started = {Step.CLAIM: claimed, Step.VALIDATE: validated}
+
+    def stop(self, error: BaseException | None = None) -> None:
+        """End the run. A claim that is still in hand is paused or, with an error, failed."""
+        self.locked.connection.supplied.set()
+        wait(self._started.values())
+        if (driver := self._in_hand()) and error:
+            self.error = driver.fail(error)
+        elif driver:
+            driver.pause()
+        elif isinstance(error, IncomingError):
+            self.error = self.error or error
+
+    def _in_hand(self) -> Driver | None:
+        return self.driver if self.driver and self.driver.work.claim.state is State.ACTIVE else None
+
+    def _advance(self, step: Step, key: str, *, is_backlog: bool = False) -> Work | None:
+        try:
+            if not (driver := self._in_hand() or self._take_up(step, key, may_batch=is_backlog)):
+                return None
+            claim = driver.work.claim
+            if step > claim.done + 1:
+                driver.pause(for_any_run=True)
+                raise self._out_of_turn(key, "its earlier assets must be materialized first")
+            if claim.done < step:
+                self._take(driver, step, defer_failure=is_backlog)
+            return driver.work
+        except IncomingError as error:
+            self.error = error
+            raise
+
+    def _take(self, driver: Driver, step: Step, *, defer_failure: bool) -> None:
+        claim = driver.work.claim
+        try:
+            driver.take(step, will_load=self.will_load, defer_failure=defer_failure)
+        finally:
+            if claim.state is State.PAUSED:
+                self._listings = RecentListings(self.group)
+            elif claim.state is not State.ACTIVE:
+                self.files_left -= len(
+                    {d.key for d in claim.deliveries if d.outcome != "duplicate"}
+                )
+
+    def _take_up(self, step: Step, key: str, *, may_batch: bool) -> Driver | None:
+        state = self.state()
+        claim = state.claim
+        if not (claim and claim.key == key) and self.locked.folders.keys.is_finished(key):
+            return None
+        if state.blocked:
+            record_state(self.locked.project, state)
+            raise FeedBlocked(state.blocked)
+        if claim and claim.key != key:
+            raise self._out_of_turn(key, f"{claim.key} comes first")
+        if step > (claim.done if claim else Step.NONE) + 1:
+            raise self._out_of_turn(key, "its earlier assets must be materialized first")
+        if claim:
+            claim.take_up(self.run_id)
+            work = self.locked.work_on(claim)
+            work.save()
+        elif claimed := self._claim(key, may_batch=may_batch):
+            work = claimed
+        else:
+            return None
+        self.driver = Driver(work, self._observer)
+        return self.driver
+
+    def _claim(self, key: str, *, may_batch: bool) -> Work | None:
+        """A failure before the claim is saved does not block the feed."""
+        locked = self.locked
+        try:
+            if not ledger_cache.exists(locked.folders):
+                ledger_cache.rebuild(locked.folders, locked.database.ledger)
+                if locked.folders.keys.is_finished(key):
+                    return None
+            found = self._settled(key)
+            self._check_settings()
+            work = self._new_work(found, may_batch=may_batch)
+            work.claim.run_id = self.run_id
+            work.save(new=True)
+        except Refused:
+            raise
+        except (IncomingError, OSError) as error:
+            raise self._could_not_start(key, error) from None
+        self._listings.remove(work.claim)
+        Setback.clear(locked.folders.state)
+        return work
+
+    def _settled(self, key: str) -> Upcoming:
+        while (found := (state := self.state()).upcoming) and found.key == key:
+            if found.waits_for:
+                raise Refused(f"{key} is not ready. {found.reason}")
+            if not state.settles_in:
+                return found
+            self.locked.connection.release()
+            time.sleep(min(state.settles_in, 1))
+        raise self._out_of_turn(key, f"{found.key} comes first" if found else "Input is empty")
+
+    def _check_settings(self) -> None:
+        """Find the faults of the settings, and of the database, that need no file."""
+        database = self.locked.database
+        for feed in self.group.feeds:
+            import_plugins(feed)
+            if not feed.handler and not feed.columns:
+                import_module("incoming_pipeline.delivery.staging").target_of(feed, database)
+
+    def _new_work(self, found: Upcoming, *, may_batch: bool) -> Work:
+        locked, keyed, read = self.locked, [(found.key, file) for file in found.arrivals], []
+        if may_batch:
+            from incoming_pipeline.delivery.batch import can_share, read_batch
+
+            if can_share(self.group):
+                most = int(min(MOST_IN_A_BATCH, self.files_left))
+                ready = ready_files(self.group, self._listings.get()[0], found, most)
+                read = read_batch(locked, [file for _, file in ready])
+                keyed = ready[: len(read)] or keyed
+        work = locked.work_on(new_claim(keyed, locked.database.ledger))
+        work.read_ahead = {d.id: r for d, r in zip(work.claim.deliveries, read, strict=False)}
+        return work
+
+    def _out_of_turn(self, key: str, why: str) -> Refused:
+        name = self.group.name
+        return Refused(f"{key} is out of turn in {name}: {why}. To go on, run: incoming run {name}")
+
+    def _could_not_start(self, key: str, error: Exception) -> IncomingError:
+        reason, name = self.locked.project.redact(str(error)), self.group.name
+        with suppress(OSError):
+            Setback(reason=reason, at=datetime.now(UTC)).write(self.locked.folders.state)
+        log(logging.WARNING, reason, feed=name, file=key, run=self.run_id, outcome="not claimed")
+        kind = type(error) if isinstance(error, IncomingError) else IncomingError
+        return kind(
+            f"{name} could not start: {reason}\n"
+            f"{key} stays in Input, and the feed is not blocked. Fix the cause, then run: "
+            f"incoming run {name}"
+        )
+
+
+@contextmanager
+def loading(
+    project: Project, group: FeedGroup, observer: Observer | None = None
+) -> Iterator[Loader]:
+    """Hold the feed's lock from a run's first step to its last."""
+    with lock_feed(project, group) as locked:
+        loader = Loader(locked, observer)
+        try:
+            yield loader
+        except BaseException as error:
+            loader.stop(error)
+            raise
+        loader.stop()

@@ -1,0 +1,136 @@
+"""The `process` rules, which turn landed files into tables: in order, once."""
+
+import logging
+from contextlib import suppress
+
+from incoming_pipeline.config import Feed, FeedGroup, Project
+from incoming_pipeline.config.feed import Rule
+from incoming_pipeline.databases import Database, DuckDBFactory, connect
+from incoming_pipeline.delivery.connection import Connection
+from incoming_pipeline.delivery.states import move_rule
+from incoming_pipeline.delivery.user_code import run_statements
+from incoming_pipeline.folders import lock
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import RuleQueue
+from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault, Refused
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.reporting.alerts import announce_block
+from incoming_pipeline.reporting.logs import log
+
+
+def _unprocessed(group: FeedGroup, database: Database) -> list[Entry]:
+    states = ("pending", "running", "failed")
+    return database.ledger.find(
+        feed=group.name, status="loaded", rule_status=states, newest_first=False
+    )
+
+
+def _due(feed: Feed, entries: list[Entry]) -> list[tuple[Entry, Rule]]:
+    due, held = [], []
+    for entry in entries:
+        rule = feed.rule_for(entry.file_name)
+        if entry.rule_status != "pending":
+            held.append(rule)
+        elif rule and rule not in held:
+            due.append((entry, rule))
+    return due
+
+
+def _reason(group: FeedGroup, entry: Entry) -> str:
+    # A committed `running` means that the rule's own SQL committed it.
+    midway = entry.rule_status == "running"
+    cause = entry.rule_note or f"{entry.file_name}: its process rule committed midway."
+    return (
+        f"{group.name} is holding back a rule's files: {cause}\n"
+        f"Fix the rule, then run: incoming retry {group.name}{' --force' if midway else ''}\n"
+        f'Or pass over this file: incoming skip {group.name} --file {entry.id} --reason "..."'
+    )
+
+
+def _refresh(group: FeedGroup, database: Database) -> RuleQueue:
+    """Read the rules' state from the ledger, which another machine may have written."""
+    entries = _unprocessed(group, database)
+    rules = RuleQueue(
+        pending=[entry.file_name for entry in entries if entry.rule_status == "pending"],
+        failed={e.file_name: _reason(group, e) for e in entries if e.rule_status != "pending"},
+    )
+    folders = GroupFolders(group)
+    if rules != RuleQueue.read(folders.state):
+        with suppress(OSError):
+            folders.make()
+            rules.write(folders.state)
+    return rules
+
+
+def read_rules(group: FeedGroup) -> RuleQueue:
+    with connect(group.database, read_only=True) as database:
+        return _refresh(group, database)
+
+
+def run_rules(
+    project: Project,
+    group: FeedGroup,
+    run_id: str | None,
+    duckdb_factory: DuckDBFactory | None = None,
+) -> tuple[list[str], RuleQueue]:
+    """The files that were processed, and what is left."""
+    folders, connection, done = GroupFolders(group), Connection(group, duckdb_factory), []
+    folders.make()
+    with lock.hold(folders.rules_lock):
+        try:
+            while due := _due(group.feeds[0], _unprocessed(group, connection.open())):
+                for entry, rule in due:
+                    if not _run_rule(project, group, connection, entry, rule, run_id):
+                        break
+                    done.append(entry.file_name)
+            return done, _refresh(group, connection.open())
+        finally:
+            connection.release()
+
+
+def _run_rule(
+    project: Project,
+    group: FeedGroup,
+    connection: Connection,
+    entry: Entry,
+    rule: Rule,
+    run_id: str | None,
+) -> bool:
+    database = connection.open()
+    tags = {"file": entry.file_name, "run": run_id, "step": "process"}
+    try:
+        with database.transaction():
+            if not move_rule(database.ledger, entry, "running", only_from="pending"):
+                return False
+            run_statements(database, entry, f"the process rule for {rule.pattern}", rule.sql)
+            move_rule(database.ledger, entry, "done")
+    except DatabaseFault as error:
+        connection.release()
+        ledger, note = connection.open().ledger, project.redact(str(error))
+        is_midway = isinstance(error, CommittedMidway)
+        if move_rule(ledger, entry, "running" if is_midway else "failed", note):
+            announce_block(project, group, _reason(group, ledger.get(entry.id) or entry), **tags)
+        return False
+    connection.release()
+    log(logging.INFO, f"{entry.file_name}: process done", feed=group.name, outcome="done", **tags)
+    return True
+
+
+def release_rules(group: FeedGroup, database: Database, *, force: bool) -> None:
+    """Let the failed rules run again."""
+    for entry in _unprocessed(group, database):
+        if entry.rule_status == "failed" or (force and entry.rule_status == "running"):
+            move_rule(database.ledger, entry, "pending")
+    _refresh(group, database)
+
+
+def skip_rule(
+    group: FeedGroup, file: str, reason: str, duckdb_factory: DuckDBFactory | None = None
+) -> str:
+    with connect(group.database, duckdb_factory=duckdb_factory) as database:
+        for entry in _unprocessed(group, database):
+            if file in (entry.file_name, str(entry.id)):
+                move_rule(database.ledger, entry, "skipped", reason)
+                _refresh(group, database)
+                return f"{group.name}: {entry.file_name} stays landed, and no rule will run on it"
+    raise Refused(f"{group.name} has no landed file {file} that waits for a rule.")

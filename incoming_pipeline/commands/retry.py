@@ -1,0 +1,151 @@
+"""`retry`: unblocking a feed, with its claim paused where the ledger says that it stands."""
+
+import logging
+import shutil
+from pathlib import Path
+
+from incoming_pipeline.commands.process import release_rules
+from incoming_pipeline.config import Project
+from incoming_pipeline.config.feed import name_matches
+from incoming_pipeline.config.file_types import is_packed
+from incoming_pipeline.databases import DuckDBFactory
+from incoming_pipeline.delivery import ledger_cache, messages, recovery
+from incoming_pipeline.delivery.archive import archive, name_in_error
+from incoming_pipeline.delivery.claim import move_to_process
+from incoming_pipeline.delivery.claim_file import delete_claim
+from incoming_pipeline.delivery.sets import absent_members
+from incoming_pipeline.delivery.states import Delivery, State, quote_name
+from incoming_pipeline.delivery.work import Locked, Work, lock_feed
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.archives import new_archive_name
+from incoming_pipeline.folders.arrivals import put_back
+from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
+from incoming_pipeline.model.names import printable
+from incoming_pipeline.reporting.logs import log
+from incoming_pipeline.status.feed_state import feed_state
+
+
+def retry(
+    project: Project,
+    name: str,
+    *,
+    force: bool = False,
+    corrected: Path | None = None,
+    duckdb_factory: DuckDBFactory | None = None,
+) -> None:
+    group = project.group_of(name)
+    if corrected and not corrected.is_file():
+        raise ConfigError(f"There is no file {corrected}.")
+    with lock_feed(project, group, duckdb_factory) as locked:
+        claim = recovery.find_claim(locked)
+        if corrected and not claim:
+            raise Refused(
+                f"{name} has no file to replace. Run: incoming deliver {name} {corrected}"
+            )
+        if group.feeds[0].process:
+            release_rules(group, locked.database, force=force)
+        if not feed_state(project, group, locked=True).blocked and not corrected:
+            return
+        locked.folders.clear_temporaries()
+        if claim:
+            _resume(locked.work_on(claim), name, force=force, corrected=corrected)
+        else:
+            _put_back_all(locked)
+        locked.folders.unblock()
+        log(logging.INFO, f"{group.name} is unblocked by retry", feed=group.name)
+
+
+def _resume(work: Work, name: str, *, force: bool, corrected: Path | None) -> None:
+    claim = work.claim
+    set_aside = all(d.error_name and not path.exists() for _, d, path in work.files())
+    if recovery.has_committed(work) or set_aside:
+        if corrected:
+            raise Refused(
+                f"{claim.names} is past replacing. To finish it, run: incoming retry {name}"
+            )
+        if any(delivery.error_name for delivery in claim.deliveries):
+            archive(work)
+            return
+    else:
+        wrong = _member_for(work, name, corrected) if corrected else None
+        _start_again(work, force=force)
+        if corrected and wrong:
+            _correct(work, wrong, corrected)
+        elif absent_members(work):
+            delete_claim(work.folders)
+            ledger_cache.rebuild(work.folders, work.database.ledger)
+            _put_back_all(work)
+            return
+    # An interruption does not take back what a person has decided.
+    claim.unblock(forced=force or (claim.forced and claim.state != State.FAILED and not corrected))
+    work.save()
+
+
+def _start_again(work: Work, *, force: bool) -> None:
+    if recovery.committed_midway(work) and not force:
+        reason = messages.midway(work.group.name, work.claim)
+        work.folders.block(reason)
+        raise FeedBlocked(reason)
+    recovery.roll_back(work)
+    for feed, delivery, _ in work.files():
+        error = work.folders_of(delivery).error
+        if delivery.rejects_name:
+            (error / delivery.rejects_name).unlink(missing_ok=True)
+        if delivery.original and not (error / delivery.original).exists():
+            delivery.original = None
+        delivery.file_time = feed.date_of(delivery.disk_name)
+        delivery.file_number = feed.number_of(delivery.disk_name)
+    work.claim.restart()
+
+
+def _put_back_all(locked: Locked) -> None:
+    for file in locked.folders.in_process():
+        put_back(file.feed, file.path)
+
+
+def _member_for(work: Work, name: str, corrected: Path) -> Delivery:
+    files = [(feed, d) for feed, d, _ in work.files() if not d.restored and d.key == work.claim.key]
+    named = [d for feed, d in files if feed.name == name]
+    matching = [d for feed, d in files if name_matches(corrected.name, feed.pattern)]
+    if len(named or matching) != 1:
+        names = ", ".join(feed.name for feed, _ in files)
+        raise ConfigError(
+            f"Whose file is it? Run: incoming retry FEED --with FILE, for one of: {names}"
+        )
+    return (named or matching)[0]
+
+
+def _correct(work: Work, delivery: Delivery, corrected: Path) -> None:
+    """The corrected file takes the original's name, which may hold its date or number."""
+    folders, path = work.folders_of(delivery), work.path_of(delivery)
+    move_to_process(work)
+    digest = sha256(corrected)
+    if delivery.original and path.exists() and sha256(path) == digest:
+        return
+    temporary = atomic.temporary_in(folders.process)
+    try:
+        with corrected.open("rb") as source, atomic.synced(temporary) as file:
+            shutil.copyfileobj(source, file)
+        # A hash keeps the claim from taking a later file of this name.
+        delivery.sha256 = delivery.sha256 or digest
+        if path.exists():
+            delivery.original = name_in_error(work, delivery)
+            work.save()
+            atomic.move(path, folders.error / delivery.original)
+        _rename(work, delivery, corrected)
+        work.save()
+        atomic.move(temporary, work.path_of(delivery))
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _rename(work: Work, delivery: Delivery, corrected: Path) -> None:
+    stem, ending = split_ending(delivery.disk_name)
+    # An extension that says how to read the file goes with the bytes.
+    if is_packed(delivery.disk_name) or is_packed(corrected.name):
+        ending = split_ending(corrected.name)[1]
+    delivery.quoted_name = quote_name(stem + ending)
+    feed = work.group.feed(delivery.feed)
+    delivery.archive_name = new_archive_name(feed, printable(stem + ending))

@@ -1,0 +1,134 @@
+"""`run`: loading what is waiting, feeds side by side."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Protocol
+
+from incoming_pipeline.commands.load import Loader, loading
+from incoming_pipeline.commands.process import read_rules
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery.driver import Observer
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.model.errors import FeedBlocked, FileSetAside, IncomingError, Refused
+from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.watch import watch
+
+
+class Launcher(Protocol):
+    """Executes the work that is found. A failure is left in `loader.error`, or raised."""
+
+    def load(self, loader: Loader, key: str) -> None: ...
+
+    def process(self, group: FeedGroup) -> None: ...
+
+
+@dataclass
+class Outcome:
+    errors: list[BaseException] = field(default_factory=list)
+    states: dict[str, FeedState] = field(default_factory=dict)
+    """How each feed or group was left."""
+    unserved: list[str] = field(default_factory=list)
+    """Those that `--wait` waited for in vain."""
+
+
+class Run:
+    def __init__(
+        self,
+        project: Project,
+        launcher: Launcher,
+        observer: Observer | None = None,
+        max_files: int | None = None,
+    ) -> None:
+        self._project, self._launcher, self._observer = project, launcher, observer
+        self._files_left = dict.fromkeys(project.groups, max_files or float("inf"))
+        self._slots = threading.Semaphore(project.max_parallel_feeds)
+        self._outcome = Outcome()
+        self._deadline = float("inf")
+
+    def load(
+        self, groups: Sequence[FeedGroup], wait: float | None = None, poll: float = 10
+    ) -> Outcome:
+        started, names = datetime.now(UTC), {group.name for group in groups}
+        left = [group for group in self._project.groups.values() if group.name in names]
+        if wait is not None:
+            self._deadline = time.monotonic() + wait
+        while True:
+            self._side_by_side(left)
+            left = [group for group in left if wait is not None and self._awaits(group, started)]
+            remaining = self._deadline - time.monotonic()
+            if not left or remaining <= 0:
+                self._outcome.unserved = [group.name for group in left]
+                return self._outcome
+            time.sleep(min(poll, remaining))
+
+    def _awaits(self, group: FeedGroup, started: datetime) -> bool:
+        state = self._outcome.states.get(group.name)
+        if not state or state.blocked or self._files_left[group.name] <= 0:
+            return False
+        # A file that the daemon, or another run, has loaded meanwhile counts too.
+        loads = (LedgerSummary.of(feed).last_loaded_at for feed in group.feeds)
+        return not any(moment and moment >= started for moment in loads)
+
+    def _side_by_side(self, groups: Sequence[FeedGroup]) -> None:
+        threads: dict[str, threading.Thread] = {}
+        for group in groups:
+            awaited = (self._project.group_of(name).name for name in group.after)
+            earlier = [threads[name] for name in awaited if name in threads]
+            threads[group.name] = threading.Thread(
+                target=self._serve, args=(group, earlier), daemon=True
+            )
+            threads[group.name].start()
+        for thread in threads.values():
+            thread.join()
+
+    def _serve(self, group: FeedGroup, earlier: list[threading.Thread]) -> None:
+        self._outcome.states.pop(group.name, None)
+        for thread in earlier:
+            thread.join()
+        try:
+            GroupFolders(group).make()
+            blocked = self._load_all(group)
+            if group.feeds[0].process and read_rules(group).any_due(group.feeds[0]):
+                with self._slots, suppress(FeedBlocked):
+                    self._launcher.process(group)
+            state = watch(self._project, group)
+            self._outcome.states[group.name] = replace(state, blocked=blocked or state.blocked)
+        except BaseException as error:
+            self._outcome.errors.append(error)
+
+    def _load_all(self, group: FeedGroup) -> str | None:
+        """Gives the reason if it blocks the feed, since a full disk may keep that off the disk."""
+        refusals = 0
+        while self._files_left[group.name] > 0:
+            if not (state := feed_state(self._project, group)).next_key:
+                break
+            if state.settles_in:
+                # A file that came in time is waited out, but not one that is still growing.
+                if time.monotonic() > self._deadline + max(feed.settle for feed in group.feeds):
+                    break
+                time.sleep(min(state.settles_in, 1))
+                continue
+            error = self._launch(group)
+            # A file that comes first may arrive just as a run starts.
+            refusals = refusals + 1 if isinstance(error, Refused) else 0
+            if isinstance(error, FileSetAside):
+                self._outcome.errors.append(error)
+            elif isinstance(error, FeedBlocked):
+                return str(error)
+            elif error and not 0 < refusals < 3:
+                raise error
+        return None
+
+    def _launch(self, group: FeedGroup) -> IncomingError | None:
+        with self._slots, loading(self._project, group, self._observer) as loader:
+            loader.files_left, loader.will_load = self._files_left[group.name], True
+            if key := loader.next_key():
+                loader.start_while_dagster_starts(key)
+                self._launcher.load(loader, key)
+            self._files_left[group.name] = loader.files_left
+            return loader.error

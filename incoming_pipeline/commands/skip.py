@@ -1,0 +1,79 @@
+"""`skip`: giving up on the file that blocks a feed."""
+
+import logging
+from dataclasses import replace
+
+from incoming_pipeline.config import Project
+from incoming_pipeline.databases import DuckDBFactory
+from incoming_pipeline.delivery import ledger_cache, recovery
+from incoming_pipeline.delivery.archive import archive, mark_for_error
+from incoming_pipeline.delivery.claim import move_to_process, new_claim
+from incoming_pipeline.delivery.states import Delivery
+from incoming_pipeline.delivery.work import Work, lock_feed
+from incoming_pipeline.folders.content import fingerprint, sha256
+from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.keys import base_key
+from incoming_pipeline.reporting.alerts import alert
+from incoming_pipeline.reporting.logs import log
+from incoming_pipeline.status.feed_state import feed_state
+
+
+def skip(
+    project: Project, name: str, reason: str, *, duckdb_factory: DuckDBFactory | None = None
+) -> list[str]:
+    """Gives what was done, a line for each file."""
+    group = project.group_of(name)
+    with lock_feed(project, group, duckdb_factory) as locked:
+        folders, claim = locked.folders, recovery.find_claim(locked)
+        if not feed_state(project, group, locked=True).blocked:
+            raise Refused(f"{group.name} is not blocked, so there is nothing to skip.")
+        folders.clear_temporaries()
+        lines = give_up(locked.work_on(claim), reason) if claim else []
+        for file in [] if claim else folders.in_process():
+            ledger_cache.rebuild(folders, locked.database.ledger)
+            key = folders.keys.next(base_key(file.path.name))
+            lines += give_up(
+                locked.work_on(new_claim([(key, file)], locked.database.ledger)), reason
+            )
+        folders.unblock()
+    return lines
+
+
+def give_up(work: Work, reason: str) -> list[str]:
+    """Set a claim's files aside, or archive them if they have committed."""
+    claim = work.claim
+    if not recovery.has_committed(work):
+        _record_skip(work, reason)
+    archive(work)
+    lines = [_whereabouts(work, delivery) for delivery in claim.deliveries]
+    log(logging.INFO, f"skipped {claim.names}: {reason}", feed=work.group.name, file=claim.names)
+    if any(delivery.error_name for delivery in claim.deliveries):
+        alert(
+            work.project, work.group, "set a file aside", "\n".join([*lines, f"Reason: {reason}"])
+        )
+    return lines
+
+
+def _record_skip(work: Work, reason: str) -> None:
+    note = f"{reason} (its SQL committed midway)" if recovery.committed_midway(work) else reason
+    recovery.roll_back(work)
+    move_to_process(work)
+    for _, delivery, path in work.files():
+        delivery.will_not_load("skipped", note)
+        if path.exists():
+            delivery.fingerprint, delivery.sha256 = fingerprint(path), sha256(path)
+    mark_for_error(work, [delivery for _, delivery, path in work.files() if path.exists()])
+    # Not even a file that has vanished is going to have an archive.
+    entries = [replace(work.claim.entry(d), archive_name=None) for d in work.claim.deliveries]
+    with work.database.transaction():
+        if not work.database.ledger.record_all(entries):
+            raise Refused(f"{work.claim.names} has just committed. Run the command again.")
+
+
+def _whereabouts(work: Work, delivery: Delivery) -> str:
+    subject = f"{delivery.feed}: {delivery.name}"
+    if delivery.error_name:
+        return f"{subject} is set aside as {work.folders_of(delivery).error / delivery.error_name}"
+    if delivery.outcome == "skipped":
+        return f"{subject} is skipped"
+    return f"{subject} had committed, so it is archived"

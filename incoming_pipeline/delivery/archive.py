@@ -1,0 +1,96 @@
+"""The last step: from Process to Archive, or to Error, and the end of the claim."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from incoming_pipeline.delivery import ledger_cache, messages
+from incoming_pipeline.delivery.claim_file import delete_claim
+from incoming_pipeline.delivery.states import Delivery
+from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.folders import archives, atomic
+from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.model.errors import FeedBlocked
+from incoming_pipeline.reporting.alerts import announce_block
+
+
+def archive(work: Work, packed: Path | None = None) -> None:
+    """The one way that a claim ends. `packed` is its archive, if that has been made already."""
+    work.folders.clear_work()
+    for folders in work.folders.of.values():
+        # A killed `retry --with` may have left one.
+        atomic.remove_temporaries(folders.process)
+    present = [delivery for _, delivery, path in work.files() if path.exists()]
+    kept = [delivery for delivery in present if not delivery.error_name]
+    _write_archives(work, kept, packed)
+    # Each is checked just before it is deleted, since its sender may still have it open.
+    atomic.remove_all(work.path_of(d) for d in kept if _is_archived(work, d))
+    _record_changes(work, [delivery for delivery in kept if work.path_of(delivery).exists()])
+    atomic.move_all(
+        (work.path_of(delivery), work.folders_of(delivery).error / delivery.error_name)
+        for delivery in present
+        if delivery.error_name
+    )
+    changed = [delivery for delivery in work.claim.deliveries if delivery.changed]
+    if reason := changed and messages.changed_after_commit(work.group, changed):
+        work.folders.block(reason)
+    ledger_cache.add_finished(work.folders, work.claim)
+    delete_claim(work.folders)
+    work.claim.finish()
+    if reason:
+        announce_block(
+            work.project, work.group, reason, file=changed[0].name, run=work.claim.run_id
+        )
+        raise FeedBlocked(reason)
+
+
+def mark_for_error(work: Work, deliveries: Iterable[Delivery]) -> None:
+    """Record where the files are going, so that an interrupted move can be finished."""
+    for delivery in deliveries:
+        delivery.error_name = name_in_error(work, delivery)
+    work.save()
+
+
+def name_in_error(work: Work, delivery: Delivery) -> str:
+    return atomic.free_name(work.folders_of(delivery).error, *split_ending(delivery.name))
+
+
+def _archive_of(work: Work, delivery: Delivery) -> Path:
+    return work.folders_of(delivery).archive / delivery.archive_name
+
+
+def _is_archived(work: Work, delivery: Delivery) -> bool:
+    return _archive_of(work, delivery).exists() and work.is_unchanged(delivery)
+
+
+def _write_archives(work: Work, deliveries: list[Delivery], packed: Path | None) -> None:
+    temporaries, moves = [packed] if packed else [], []
+    try:
+        for delivery in deliveries:
+            if (target := _archive_of(work, delivery)).exists():
+                continue
+            if not packed:
+                temporaries.append(atomic.temporary_in(target.parent))
+                original = archives.chunks(work.path_of(delivery))
+                archives.pack(original, delivery.name, target.name, temporaries[-1])
+            if work.is_unchanged(delivery):
+                moves.append((temporaries[-1], target))
+        atomic.move_all(moves)
+    finally:
+        for temporary in temporaries:
+            temporary.unlink(missing_ok=True)
+
+
+def _record_changes(work: Work, found: list[Delivery]) -> None:
+    """A file that changed after its commit is not what the ledger describes, and goes to Error."""
+    for delivery in found:
+        delivery.mark_changed()
+    if found:
+        mark_for_error(work, found)
+    for delivery in work.claim.deliveries:
+        if delivery.changed:
+            archived = _archive_of(work, delivery).exists()
+            work.database.ledger.update(
+                delivery.id,
+                archive_name=delivery.archive_name if archived else None,
+                note=f"changed after its commit, and is now Error/{delivery.error_name}",
+            )

@@ -1,0 +1,73 @@
+"""Choosing the small files that can share one transaction, and one round of syncs."""
+
+from collections.abc import Sequence
+
+from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.seen_before import require_date_and_number
+from incoming_pipeline.delivery.staging import Source, stage, target_of
+from incoming_pipeline.delivery.work import LARGE_FILE, Locked
+from incoming_pipeline.folders.arrivals import Arrival
+from incoming_pipeline.folders.content import fingerprint, sha256
+from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.validation import Staged
+
+
+def can_share(group: FeedGroup) -> bool:
+    """Whether one file's load can neither see another's nor be seen by users' code."""
+    feed = group.feeds[0]
+    plain = not (group.is_declared or group.runs_user_sql or feed.transform)
+    return plain and mode_of(feed).can_undo
+
+
+def read_batch(locked: Locked, arrivals: Sequence[Arrival]) -> list[tuple[str, Staged]]:
+    """Validate these files where they wait, up to the first that is not plainly new and good.
+
+    That one is not claimed with the others, so whatever it needs happens to it alone. Gives
+    each file's hash and rows.
+    """
+    feed, staged = arrivals[0].feed, []
+    if len(new := _never_seen(locked, _small(arrivals))) < 2:
+        return []
+    target, scratch = target_of(feed, locked.database), locked.folders.of[feed.name].work
+    locked.connection.release_if_wanted()
+    locked.folders.clear_work()
+    for index, (arrival, digest) in enumerate(new):
+        try:
+            require_date_and_number(feed, arrival.name)
+            rows = stage(Source(target, arrival.path, arrival.name, scratch / f"batch{index}"))
+            if rows.fault or not rows.counts.loaded or fingerprint(arrival.path) != arrival.seen:
+                break
+        except (IncomingError, OSError):
+            break
+        staged.append((digest, rows))
+    return staged
+
+
+def _small(arrivals: Sequence[Arrival]) -> Sequence[Arrival]:
+    total = 0
+    for count, arrival in enumerate(arrivals):
+        if (total := total + arrival.seen.size) > LARGE_FILE:
+            return arrivals[:count]
+    return arrivals
+
+
+def _never_seen(locked: Locked, arrivals: Sequence[Arrival]) -> list[tuple[Arrival, str]]:
+    """The first files and their hashes, while no rule for files seen before can apply to one."""
+    if len(arrivals) < 2:
+        return []
+    try:
+        digests = [sha256(arrival.path) for arrival in arrivals]
+    except OSError:
+        return []
+    find, feed = locked.database.ledger.find, locked.group.name
+    names = tuple(arrival.name for arrival in arrivals)
+    seen = {entry.sha256 for entry in find(feed=feed, status="loaded", sha256=tuple(digests))}
+    seen |= {entry.file_name for entry in find(feed=feed, status="loaded", file_name=names)}
+    new = []
+    for arrival, digest in zip(arrivals, digests, strict=True):
+        if arrival.name in seen or digest in seen:
+            break
+        seen |= {arrival.name, digest}
+        new.append((arrival, digest))
+    return new

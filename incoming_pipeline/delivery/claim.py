@@ -1,0 +1,74 @@
+"""The first step: from Input to Process."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.databases import Ledger
+from incoming_pipeline.delivery.states import Claim, Delivery, quote_name
+from incoming_pipeline.delivery.work import Work, still_written
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.archives import new_archive_name
+from incoming_pipeline.folders.arrivals import Arrival, marker_of, waiting_path
+from incoming_pipeline.folders.content import fingerprint, sha256
+from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.model.names import printable
+
+
+def new_delivery(
+    feed: Feed, disk_name: str, key: str, id: int, moment: datetime | None = None
+) -> Delivery:
+    """Its id and its archive's name are fixed here, which makes every later step repeatable."""
+    return Delivery(
+        id=id,
+        feed=feed.name,
+        key=key,
+        quoted_name=quote_name(disk_name),
+        archive_name=new_archive_name(feed, printable(disk_name), moment),
+        file_time=feed.date_of(disk_name),
+        file_number=feed.number_of(disk_name),
+    )
+
+
+def new_claim(keyed: Sequence[tuple[str, Arrival]], ledger: Ledger) -> Claim:
+    """A claim on these waiting files, each under its partition's key."""
+    first_id, now, deliveries = ledger.allocate(len(keyed)), datetime.now(UTC), []
+    for index, (key, arrival) in enumerate(keyed):
+        # No two archives share a time, so their names tell the order in which they loaded.
+        moment = now + timedelta(milliseconds=index)
+        delivery = new_delivery(arrival.feed, arrival.path.name, key, first_id + index, moment)
+        delivery.fingerprint = arrival.seen
+        deliveries.append(delivery)
+    return Claim(deliveries=deliveries)
+
+
+def claim_files(work: Work, before_hashing: Callable[[], None]) -> None:
+    move_to_process(work)
+    settled = [delivery.fingerprint for _, delivery, _ in work.files()]
+    for feed, delivery, path in work.files():
+        if not path.exists():
+            raise IncomingError(
+                f"{delivery.name} is no longer in {path.parent}. To load a copy of it, "
+                f"run: incoming retry {feed.name} --with FILE"
+            )
+        # The rename moved ctime, and a writer may still have the file open: take a new baseline.
+        delivery.fingerprint = fingerprint(path)
+    before_hashing()
+    for (_, delivery, path), before in zip(work.files(), settled, strict=True):
+        delivery.sha256 = sha256(path)
+        if before and delivery.fingerprint and before[:2] != delivery.fingerprint[:2]:
+            raise still_written(delivery)
+    work.save()
+
+
+def move_to_process(work: Work) -> None:
+    """Move the claimed files that are still waiting."""
+    moves = []
+    for feed, delivery, path in work.files():
+        waiting = waiting_path(feed, delivery.disk_name)
+        # With a hash it has been in Process, and this is a later file of the same name.
+        if delivery.sha256 is None and not path.exists() and waiting.is_file():
+            if marker := marker_of(feed, waiting):
+                marker.unlink(missing_ok=True)
+            moves.append((waiting, path))
+    atomic.move_all(moves)

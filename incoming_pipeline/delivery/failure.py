@@ -1,0 +1,99 @@
+"""What happens to a claim whose step has failed: the feed blocks, or the file is set aside."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from incoming_pipeline.delivery import messages
+from incoming_pipeline.delivery.archive import archive, mark_for_error
+from incoming_pipeline.delivery.states import Step
+from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.model.errors import (
+    CommittedMidway,
+    FeedBlocked,
+    FileFault,
+    FileSetAside,
+    IncomingError,
+)
+from incoming_pipeline.reporting.alerts import alert, announce_block
+from incoming_pipeline.reporting.logs import log
+
+REJECTS_KEPT_OF_A_FAILED_FILE = 1000
+
+
+def fail(work: Work, error: BaseException) -> IncomingError:
+    """Gives the error that says what was done."""
+    rejects: list[Path] = []
+    if isinstance(error, FileFault):
+        try:
+            rejects = _write_rejects(work)
+            if work.group.feeds[0].on_failure == "continue" and not work.claim.is_batch:
+                return _set_aside(work, error, rejects)
+        except (OSError, IncomingError) as second:
+            error = second
+    return _block(work, error, rejects)
+
+
+def _block(work: Work, error: BaseException, rejects: list[Path]) -> FeedBlocked:
+    claim = work.claim
+    reason = work.project.redact(messages.failed(work.group.name, claim, error, rejects))
+    if not isinstance(error, FileFault):
+        work.staged.clear()
+        work.folders.clear_temporaries()
+    claim.fail(reason)
+    # If neither can be written, the claim stays active, which blocks the feed just as well.
+    with suppress(OSError):
+        work.save()
+    with suppress(OSError):
+        work.folders.block(reason)
+    if claim.done < Step.LOAD and not claim.is_batch and not isinstance(error, CommittedMidway):
+        with suppress(OSError, IncomingError):
+            _record_failure(work, error)
+    work.folders.clear_work()
+    announce_block(work.project, work.group, reason, file=claim.names, run=claim.run_id)
+    return FeedBlocked(reason)
+
+
+def _set_aside(work: Work, error: FileFault, rejects: list[Path]) -> FileSetAside:
+    claim, name = work.claim, work.group.name
+    [delivery] = claim.deliveries
+    _record_failure(work, error)
+    mark_for_error(work, [delivery])
+    archive(work)
+    kept = work.folders_of(delivery).error / str(delivery.error_name)
+    message = work.project.redact(messages.set_aside(name, claim, error, [kept, *rejects]))
+    tags = {"feed": name, "file": delivery.name, "run": claim.run_id}
+    log(logging.WARNING, message, outcome="set aside", **tags)
+    alert(work.project, work.group, "set a file aside", message)
+    return FileSetAside(message)
+
+
+def _write_rejects(work: Work) -> list[Path]:
+    paths = []
+    for _, delivery, _ in work.files():
+        staged = work.staged.get(delivery.id)
+        if staged and staged.fault and staged.counts.rejected:
+            folder = work.folders_of(delivery).error
+            delivery.rejects_name = atomic.free_name(folder, delivery.name, ".rejects.csv")
+            # Recorded first, so that `retry` can delete it after any interruption.
+            work.save()
+            with atomic.writing(folder / delivery.rejects_name) as file:
+                staged.write_rejects_csv(file)
+            paths.append(folder / delivery.rejects_name)
+    return paths
+
+
+def _record_failure(work: Work, error: BaseException) -> None:
+    note, ledger = work.project.redact(messages.cause(work.claim, error)), work.database.ledger
+    with work.database.transaction():
+        for _, delivery, _ in work.files():
+            known = ledger.get(delivery.id)
+            if delivery.restored or (known and known.status != "failed"):
+                continue
+            delivery.will_not_load("failed", note)
+            staged = work.staged.get(delivery.id)
+            if ledger.record(work.claim.entry(delivery)) and staged:
+                first = next(staged.rejects(), None)
+                kept = [] if first is None else [first.head(REJECTS_KEPT_OF_A_FAILED_FILE)]
+                ledger.put_rejects(delivery.id, kept)

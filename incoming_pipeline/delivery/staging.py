@@ -1,0 +1,117 @@
+"""Reading and validating files: the part that a load, `check` and `replay` share."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from incoming_pipeline import readers, validation
+from incoming_pipeline.config import Column, Feed, FeedGroup
+from incoming_pipeline.databases import Database
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.errors import FileFault, PluginFault
+from incoming_pipeline.model.table import Table
+from incoming_pipeline.validation import Staged
+
+# Each reader holds a few batches, so this bounds a group's memory.
+_SIDE_BY_SIDE = min(4, max(2, os.cpu_count() or 2))
+
+
+@dataclass(frozen=True)
+class Target:
+    feed: Feed
+    columns: tuple[Column, ...]
+    table: Table
+
+
+@dataclass(frozen=True)
+class Source:
+    target: Target
+    path: Path
+    name: str
+    scratch: Path
+
+
+def target_of(feed: Feed, database: Database) -> Target:
+    table = database.describe(feed.table_name)
+    columns = validation.columns_of(feed, table)
+    return Target(feed, columns, table or database.plan(feed.table_name, columns, feed.key))
+
+
+def stage(
+    source: Source,
+    on_progress: Callable[[float], None] = lambda share: None,
+    *,
+    group_key: str | None = None,
+    on_rows: Callable[[pl.DataFrame], None] | None = None,
+) -> Staged:
+    feed, columns = source.target.feed, source.target.columns
+
+    def batches() -> Iterator[TextBatch]:
+        read = [column for column in columns if not column.is_from_name]
+        for batch in readers.read(
+            source.path, source.name, feed.format, read, extra_columns=feed.extra_columns
+        ):
+            yield batch
+            on_progress(batch.progress)
+
+    source.scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        return validation.validate(
+            batches(),
+            feed,
+            columns,
+            source.target.table,
+            source.scratch,
+            file_name=source.name,
+            file_time=feed.date_of(source.name),
+            group_key=group_key,
+            on_rows=on_rows,
+        )
+    except (FileFault, PluginFault) as error:
+        raise type(error)(about(source.name, str(error))) from None
+
+
+def stage_set(
+    group: FeedGroup,
+    sources: Sequence[Source],
+    on_progress: Callable[[float], None] = lambda share: None,
+    on_rows: Callable[[pl.DataFrame], None] | None = None,
+) -> list[Staged]:
+    """Validate the files side by side, then withhold each rejected key from all of them."""
+    if not group.is_declared:
+        return [stage(sources[0], on_progress, on_rows=on_rows)]
+    staged, faults = [], []
+    pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
+    try:
+        jobs = [
+            pool.submit(stage, s, group_key=group.keys.get(s.target.feed.name)) for s in sources
+        ]
+        for done, job in enumerate(jobs, 1):
+            try:
+                staged.append(job.result())
+            except FileFault as fault:
+                faults.append(str(fault))
+            on_progress(done / len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if faults:
+        raise FileFault("\n".join(faults))
+    if not group.keys or any(member.fault for member in staged):
+        return staged
+    return validation.withhold(
+        [(s.name, member) for s, member in zip(sources, staged, strict=True)]
+    )
+
+
+def require_loadable(sources: Sequence[Source], staged: Sequence[Staged]) -> None:
+    pairs = zip(sources, staged, strict=True)
+    if faults := [about(source.name, member.fault) for source, member in pairs if member.fault]:
+        raise FileFault("\n".join(faults))
+
+
+def about(file_name: str, problem: str) -> str:
+    return f"{file_name}{',' if problem.startswith('line ') else ':'} {problem}"

@@ -1,0 +1,251 @@
+"""Every state of a delivery, and every transition. The fields that hold one are frozen elsewhere.
+
+A claim, which is kept in the feed's folder, says how far its deliveries have come (`done`), and
+whether anyone may go on with them (`state`):
+
+    (new)            record     ACTIVE     before any file moves
+    ACTIVE           complete   ACTIVE     a step has ended; FINISHED after the last
+    ACTIVE           pause      PAUSED     the run ends in good order between two steps
+    PAUSED           take_up    ACTIVE     any run goes on with it
+    ACTIVE, PAUSED   fail       FAILED     the feed is blocked
+    any              restart    the same   nothing committed, so the steps begin again
+    any              adopt      the same   it committed, so only the archive step is left
+    any              unblock    PAUSED     a person has run `retry`
+    any              finish     FINISHED   its files have left Process
+
+An ACTIVE claim whose feed's lock is free was interrupted, and blocks the feed as FAILED does.
+
+The ledger says what became of each delivery. Until the commit, `outcome` is what it is to say:
+
+    (no row), failed   the load begins           loading    seen only if users' SQL commits
+    loading            the load commits          loaded, duplicate or skipped
+    (no row), failed   a step fails              failed
+    (no row), failed   `skip`                    skipped
+    loading            withdraw                  failed
+    loaded             mark_undone               undone
+
+A landed raw file also has a `rule_status`, whose transitions are in RULE_FOLLOWS.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from enum import IntEnum, StrEnum
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import quote, unquote_to_bytes
+
+from pydantic import BaseModel, Field
+
+from incoming_pipeline.folders.content import Fingerprint
+from incoming_pipeline.model.ledger import Counts, Entry, RuleStatus, Status
+from incoming_pipeline.model.names import printable
+
+if TYPE_CHECKING:
+    from incoming_pipeline.databases import Ledger
+
+
+class Step(IntEnum):
+    NONE = 0
+    CLAIM = 1
+    VALIDATE = 2
+    LOAD = 3
+    ARCHIVE = 4
+
+
+STEPS = (Step.CLAIM, Step.VALIDATE, Step.LOAD, Step.ARCHIVE)
+
+
+class State(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    FAILED = "failed"
+    FINISHED = "finished"
+
+
+RULE_FOLLOWS: Mapping[RuleStatus, tuple[RuleStatus, ...]] = {
+    "pending": ("failed", "running"),
+    # It is seen outside its transaction only when the rule's own SQL has committed.
+    "running": ("pending", "running"),
+    "done": ("running",),
+    "failed": ("pending", "running"),
+    "skipped": ("pending", "running", "failed"),
+}
+
+
+def quote_name(file_name: str) -> str:
+    return quote(os.fsencode(file_name), safe=" ")
+
+
+class Delivery(BaseModel):
+    """One arrival of one file."""
+
+    id: int
+    feed: str
+    key: str
+    """Its partition, which the members of a group's set share."""
+    quoted_name: str
+    """Percent-encoded, since a file's name need not be text."""
+    archive_name: str
+    file_time: datetime | None = None
+    file_number: int | None = None
+    sha256: str | None = None
+    fingerprint: Fingerprint | None = None
+    outcome: Status = Field(default="loaded", frozen=True)
+    changed: bool = Field(default=False, frozen=True)
+    """Its bytes changed after the commit, so the ledger does not describe them."""
+    counts: Counts = Counts()
+    note: str | None = None
+    replaces: list[int] = []
+    """Earlier deliveries whose rows this one's take the place of."""
+    restored: bool = False
+    """A copy out of Archive, which completes a group's corrected set."""
+    error_name: str | None = None
+    """Its name in Error, recorded before it moves there."""
+    rejects_name: str | None = None
+    original: str | None = None
+    """The name in Error of the file that `retry --with` replaced."""
+
+    @property
+    def disk_name(self) -> str:
+        return os.fsdecode(unquote_to_bytes(self.quoted_name))
+
+    @property
+    def name(self) -> str:
+        return printable(self.disk_name)
+
+    @property
+    def size(self) -> int:
+        return self.fingerprint.size if self.fingerprint else 0
+
+    def will_load(self, note: str | None) -> None:
+        vars(self).update(outcome="loaded", note=note)
+
+    def will_not_load(self, outcome: Literal["duplicate", "skipped", "failed"], note: str) -> None:
+        """Its good records then count as skipped, so that its counts still add up."""
+        counts = Counts(0, self.counts.rejected, self.counts.loaded + self.counts.skipped)
+        vars(self).update(outcome=outcome, note=note, counts=counts, replaces=[])
+
+    def mark_changed(self) -> None:
+        vars(self).update(changed=True)
+
+
+class Claim(BaseModel):
+    """The deliveries that share a transaction: one, a group's set, or a batch of small files."""
+
+    format: Literal[2] = 2
+    deliveries: list[Delivery]
+    done: Step = Field(default=Step.NONE, frozen=True)
+    state: State = Field(default=State.ACTIVE, frozen=True)
+    run_id: str | None = None
+    claimed_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    forced: bool = False
+    reason: str | None = None
+    """Why it failed."""
+
+    @property
+    def key(self) -> str:
+        return self.deliveries[0].key
+
+    @property
+    def is_batch(self) -> bool:
+        return self.deliveries[-1].key != self.key
+
+    @property
+    def names(self) -> str:
+        first, *others = self.deliveries
+        return f"{first.name} and {len(others)} more" if others else first.name
+
+    def complete(self, step: Step) -> None:
+        vars(self).update(done=step)
+
+    def pause(self) -> None:
+        self._become(State.PAUSED, only_from=[State.ACTIVE])
+
+    def take_up(self, run_id: str | None) -> None:
+        self._become(State.ACTIVE, only_from=[State.PAUSED])
+        self.run_id = run_id
+
+    def fail(self, reason: str) -> None:
+        self._become(State.FAILED, only_from=[State.ACTIVE, State.PAUSED])
+        self.reason = reason
+
+    def restart(self) -> None:
+        vars(self).update(done=Step.NONE)
+        for delivery in self.deliveries:
+            delivery.will_load(None)
+            delivery.counts, delivery.replaces = Counts(), []
+            delivery.fingerprint = delivery.error_name = delivery.rejects_name = None
+
+    def adopt(self, entries: Mapping[int, Entry]) -> None:
+        vars(self).update(done=Step.LOAD)
+        for delivery in self.deliveries:
+            entry = entries[delivery.id]
+            counts = Counts(entry.rows_loaded, entry.rows_rejected, entry.rows_skipped)
+            vars(delivery).update(outcome=entry.status, note=entry.note, counts=counts)
+            delivery.original = None
+
+    def unblock(self, *, forced: bool) -> None:
+        self._become(State.PAUSED)
+        self.forced, self.reason, self.run_id = forced, None, None
+
+    def finish(self) -> None:
+        self._become(State.FINISHED)
+
+    def _become(self, state: State, only_from: Iterable[State] = State) -> None:
+        assert self.state in only_from, f"a claim cannot go from {self.state} to {state}"
+        vars(self).update(state=state)
+
+    def entry(self, delivery: Delivery) -> Entry:
+        """The ledger row that gives a delivery its outcome."""
+        counts, seen = delivery.counts, delivery.fingerprint
+        corrected = delivery.original and f"corrected; the original is Error/{delivery.original}"
+        archived = delivery.outcome != "failed" and not delivery.error_name
+        return Entry(
+            id=delivery.id,
+            feed=delivery.feed,
+            file_name=delivery.name,
+            status=delivery.outcome,
+            set_id=delivery.id if self.is_batch else min(other.id for other in self.deliveries),
+            partition_key=delivery.key,
+            sha256=delivery.sha256,
+            bytes=seen.size if seen else None,
+            rows_read=counts.read,
+            rows_loaded=counts.loaded,
+            rows_rejected=counts.rejected,
+            rows_skipped=counts.skipped,
+            file_date=delivery.file_time.date() if delivery.file_time else None,
+            file_time=delivery.file_time,
+            file_number=delivery.file_number,
+            modified_at=datetime.fromtimestamp(seen.mtime_ns / 1e9, UTC) if seen else None,
+            loaded_at=datetime.now(UTC),
+            archive_name=delivery.archive_name if archived else None,
+            run_id=self.run_id,
+            note="; ".join(filter(None, [delivery.note, corrected])) or None,
+        )
+
+
+def skipped_entry(id: int, feed: str, file_name: str, note: str) -> Entry:
+    """The ledger row of a delivery that is given up with no claim."""
+    return Entry(id, feed, file_name, "skipped", id, loaded_at=datetime.now(UTC), note=note)
+
+
+def withdraw(ledger: "Ledger", entry: Entry) -> bool:
+    """Give up a load that users' SQL committed midway. False if it has ended since."""
+    return ledger.update(entry.id, only_if={"status": "loading"}, status="failed")
+
+
+def mark_undone(ledger: "Ledger", ids: Iterable[int], note: str) -> None:
+    for id in ids:
+        ledger.update(id, status="undone", note=note)
+
+
+def move_rule(
+    ledger: "Ledger",
+    entry: Entry,
+    to: RuleStatus,
+    note: str | None = None,
+    only_from: RuleStatus | None = None,
+) -> bool:
+    """Change a landed file's `rule_status`. False if another process has changed it first."""
+    before = {"rule_status": only_from or RULE_FOLLOWS[to]}
+    return ledger.update(entry.id, only_if=before, rule_status=to, rule_note=note)

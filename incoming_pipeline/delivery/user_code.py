@@ -1,0 +1,68 @@
+"""Users' own code: importing it, and lending it the load's transaction."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from incoming_pipeline.config import Feed, plugins
+from incoming_pipeline.databases import Database
+from incoming_pipeline.model.errors import DatabaseFault, FileFault, PluginFault
+from incoming_pipeline.model.ledger import Entry
+
+
+class Transaction:
+    """The open transaction that a `handler` is given. It must not be committed."""
+
+    def __init__(self, database: Database, entry: Entry) -> None:
+        self._database = database
+        self.file_id: int = entry.id
+        self.file_name: str = entry.file_name
+        self.file_date: date | None = entry.file_date
+
+    @property
+    def connection(self) -> Any:
+        """A DuckDB connection, or for other databases a SQLAlchemy Connection."""
+        return self._database.connection
+
+    def execute(
+        self, sql: str, params: Mapping[str, object] | None = None
+    ) -> list[tuple[Any, ...]]:
+        """Run one statement, with :file_id, :file_name, :file_date and `params` bound."""
+        bound = {"file_id": self.file_id, "file_name": self.file_name, "file_date": self.file_date}
+        return self._database.run_sql(sql, {**bound, **(params or {})})
+
+
+def import_plugins(feed: Feed) -> None:
+    for reference in filter(None, (feed.transform, feed.checks, feed.handler)):
+        plugins.resolve(reference, feed.root)
+
+
+def run_statements(
+    database: Database, entry: Entry, setting: str, statements: Iterable[str]
+) -> None:
+    for statement in statements:
+        try:
+            with database.lend():
+                Transaction(database, entry).execute(statement)
+        except DatabaseFault as error:
+            start = " ".join(statement.split())
+            start = start if len(start) <= 60 else f"{start[:57]}..."
+            raise type(error)(f"{entry.file_name}: {setting} failed ({start}): {error}") from None
+
+
+def run_handler(database: Database, feed: Feed, entry: Entry, path: Path) -> int:
+    """The number of rows that the handler says it loaded."""
+    assert feed.handler
+    handler = plugins.resolve(feed.handler, feed.root)
+    try:
+        with database.lend():
+            try:
+                rows = handler(path, Transaction(database, entry), **feed.params)
+            except (FileFault, DatabaseFault):
+                raise
+            except (Exception, SystemExit) as error:
+                raise plugins.fault(feed.handler, error) from None
+    except (FileFault, DatabaseFault, PluginFault) as error:
+        raise type(error)(f"{entry.file_name}: {error}") from None
+    return rows if isinstance(rows, int) else 0

@@ -1,0 +1,107 @@
+"""The second step: from the claimed bytes to typed rows, or to the reason why not."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.delivery import seen_before
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.sets import judge_set
+from incoming_pipeline.delivery.staging import (
+    Source,
+    Target,
+    require_loadable,
+    stage_set,
+    target_of,
+)
+from incoming_pipeline.delivery.states import Delivery
+from incoming_pipeline.delivery.work import Work, still_written
+from incoming_pipeline.model.errors import FileFault, RuleStop
+
+if TYPE_CHECKING:
+    from incoming_pipeline.delivery.overlap import RowStream
+
+FIRST_REJECTS = 20
+
+
+def validate(
+    work: Work,
+    on_progress: Callable[[float], None],
+    start_load: Callable[[Target], "RowStream | None"] | None,
+) -> None:
+    if work.claim.is_batch:
+        return _confirm_batch(work)
+    for feed, delivery, _ in work.files():
+        seen_before.require_date_and_number(feed, delivery.name)
+    if work.group.is_declared:
+        judge_set(work)
+    else:
+        [(feed, delivery, _)] = work.files()
+        seen_before.judge(feed, delivery, work.database.ledger, forced=work.claim.forced)
+    try:
+        stage_claim(work, on_progress, start_load)
+    except FileFault:
+        # Half a file looks like a bad file, and must not be set aside as one.
+        work.require_unchanged()
+        raise
+
+
+def _confirm_batch(work: Work) -> None:
+    """Its files were judged and read where they waited. That stands if their bytes are the same."""
+    for delivery in work.claim.deliveries:
+        digest, work.staged[delivery.id] = work.read_ahead[delivery.id]
+        if digest != delivery.sha256:
+            raise still_written(delivery)
+    feed = work.group.feeds[0]
+    work.columns = {feed.name: target_of(feed, work.database).columns}
+    _take_results(work)
+
+
+def needs_rows(work: Work) -> bool:
+    return any(d.outcome == "loaded" and not feed.handler for feed, d, _ in work.files())
+
+
+def stage_claim(
+    work: Work,
+    on_progress: Callable[[float], None] = lambda share: None,
+    start_load: Callable[[Target], "RowStream | None"] | None = None,
+) -> None:
+    """Read the files into typed rows, which wait on disk unless `start_load` takes them."""
+    if not needs_rows(work):
+        return
+    work.folders.clear_work()
+    sources = [
+        Source(target_of(feed, work.database), path, delivery.name, work.scratch_of(delivery))
+        for feed, delivery, path in work.files()
+    ]
+    work.columns = {source.target.feed.name: source.target.columns for source in sources}
+    stream = start_load(sources[0].target) if start_load else None
+    if work.is_large or any(feed.transform or feed.checks for feed in work.group.feeds):
+        work.connection.release()
+    staged = stage_set(work.group, sources, on_progress, stream.put if stream else None)
+    work.staged = {d.id: rows for (_, d, _), rows in zip(work.files(), staged, strict=True)}
+    _take_results(work)
+    require_loadable(sources, staged)
+    for feed, delivery, _ in work.files():
+        _judge_emptiness(feed, delivery, forced=work.claim.forced)
+
+
+def _take_results(work: Work) -> None:
+    for delivery in work.claim.deliveries:
+        staged = work.staged[delivery.id]
+        if staged.counts.rejected:
+            work.first_rejects[delivery.id] = next(staged.rejects()).head(FIRST_REJECTS).to_dicts()
+        if delivery.outcome == "loaded":
+            delivery.counts = staged.counts
+
+
+def _judge_emptiness(feed: Feed, delivery: Delivery, *, forced: bool) -> None:
+    if delivery.outcome != "loaded" or delivery.counts.loaded + delivery.counts.rejected:
+        return
+    empties = mode_of(feed).is_whole_table
+    policy = feed.on_empty or ("block" if empties else "load")
+    if policy == "block" and not forced:
+        effect = f", so it would empty {feed.table_name}" if empties else ""
+        raise RuleStop(f"{delivery.name} has no records{effect}. on_empty can be load or skip.")
+    if policy == "skip":
+        delivery.will_not_load("skipped", "has no records")

@@ -1,0 +1,104 @@
+"""What the holder of a feed's lock works with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from incoming_pipeline.config import Column, Feed, FeedGroup, Project
+from incoming_pipeline.databases import Database, DuckDBFactory
+from incoming_pipeline.delivery.claim_file import save_claim
+from incoming_pipeline.delivery.connection import Connection
+from incoming_pipeline.delivery.states import Claim, Delivery
+from incoming_pipeline.folders.content import is_unchanged
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.model.errors import IncomingError
+
+if TYPE_CHECKING:
+    from incoming_pipeline.validation import Staged
+
+LARGE_FILE = 4 << 20
+
+
+@dataclass
+class Locked:
+    """A feed or group whose lock this process holds."""
+
+    project: Project
+    group: FeedGroup
+    folders: GroupFolders
+    connection: Connection
+
+    @property
+    def database(self) -> Database:
+        return self.connection.open()
+
+    def work_on(self, claim: Claim) -> "Work":
+        return Work(self.project, self.group, self.folders, self.connection, claim)
+
+
+@contextmanager
+def lock_feed(
+    project: Project, group: FeedGroup, duckdb_factory: DuckDBFactory | None = None
+) -> Iterator[Locked]:
+    folders, connection = GroupFolders(group), Connection(group, duckdb_factory)
+    with folders.locked():
+        try:
+            yield Locked(project, group, folders, connection)
+        finally:
+            connection.release()
+
+
+@dataclass
+class Work(Locked):
+    """A claim, and what its steps have found so far, by delivery id."""
+
+    claim: Claim
+    staged: dict[int, "Staged"] = field(default_factory=dict)
+    read_ahead: dict[int, tuple[str, "Staged"]] = field(default_factory=dict)
+    """For a batch: each file's hash and rows, from before it was claimed."""
+    first_rejects: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    columns: dict[str, tuple[Column, ...]] = field(default_factory=dict)
+    """Each feed's, which may have come from its table."""
+
+    def files(self) -> list[tuple[Feed, Delivery, Path]]:
+        """Each delivery with its feed and its place in Process, in the order of loading."""
+        return [
+            (feed, delivery, self.path_of(delivery))
+            for feed in self.group.feeds
+            for delivery in self.claim.deliveries
+            if delivery.feed == feed.name
+        ]
+
+    def folders_of(self, delivery: Delivery) -> Folders:
+        return self.folders.of[delivery.feed]
+
+    def path_of(self, delivery: Delivery) -> Path:
+        return self.folders_of(delivery).process / delivery.disk_name
+
+    def scratch_of(self, delivery: Delivery) -> Path:
+        return self.folders_of(delivery).work / str(delivery.id)
+
+    @property
+    def is_large(self) -> bool:
+        return sum(delivery.size for delivery in self.claim.deliveries) > LARGE_FILE
+
+    def save(self, *, new: bool = False) -> None:
+        save_claim(self.folders, self.claim, new=new)
+
+    def is_unchanged(self, delivery: Delivery) -> bool:
+        return is_unchanged(self.path_of(delivery), delivery.fingerprint, delivery.sha256)
+
+    def require_unchanged(self) -> None:
+        for delivery in self.claim.deliveries:
+            if not self.is_unchanged(delivery):
+                raise still_written(delivery)
+
+
+def still_written(delivery: Delivery) -> IncomingError:
+    return IncomingError(
+        f"{delivery.name} changed after it was claimed, so its sender had not finished. Wait until "
+        "it has. A longer settle, or a done_marker, prevents this."
+    )

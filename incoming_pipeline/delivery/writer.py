@@ -1,0 +1,94 @@
+"""The one writer of rows, for loads and `replay` alike."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Protocol
+
+import polars as pl
+
+from incoming_pipeline.config import Column, Feed, FeedGroup
+from incoming_pipeline.databases import Database
+from incoming_pipeline.delivery.modes import Changes, mode_of, remove_rows
+from incoming_pipeline.delivery.staging import target_of
+from incoming_pipeline.delivery.states import mark_undone
+from incoming_pipeline.delivery.user_code import run_handler, run_statements
+from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.ledger import Counts, Entry
+from incoming_pipeline.model.table import Table
+
+
+class Rows(Protocol):
+    """A validated file. Its counts and rejects are certain only once its rows have been read."""
+
+    @property
+    def added_columns(self) -> tuple[Column, ...]: ...
+
+    @property
+    def counts(self) -> Counts: ...
+
+    def rows(self) -> Iterable[pl.DataFrame]: ...
+
+    def rejects(self) -> Iterable[pl.DataFrame]: ...
+
+
+@dataclass(frozen=True)
+class File:
+    feed: Feed
+    entry: Entry
+    content: Rows | Path
+    """A path is for the feed's handler."""
+    replaces: Collection[int] = ()
+
+
+def ensure_table(database: Database, file: File) -> Table | None:
+    """The file's table, which is made if it is missing. A handler sees to its own."""
+    if isinstance(file.content, Path):
+        return None
+    feed, target = file.feed, target_of(file.feed, database)
+    if target.table.exists:
+        return target.table
+    columns = (*target.columns, *file.content.added_columns)
+    return database.create(feed.table_name, columns, feed.key)
+
+
+def write(
+    database: Database, group: FeedGroup, files: Sequence[File], *, with_sql: bool = True
+) -> dict[int, Changes]:
+    """Write a set or a batch in the open transaction. Gives what each did, by its id."""
+    written: dict[int, Changes] = {}
+    for _, of_feed in groupby(files, lambda file: file.feed.name):
+        # Only a feed with no SQL has several files here.
+        first, *_ = own = list(of_feed)
+        feed, table = first.feed, ensure_table(database, first)
+        run_statements(database, first.entry, "before_sql", feed.before_sql if with_sql else ())
+        if first.replaces:
+            _remove_replaced(database, first)
+        written |= _write_rows(database, table, own)
+        run_statements(database, first.entry, "after_sql", feed.after_sql if with_sql else ())
+    if files and with_sql:
+        run_statements(database, files[0].entry, "the group's after_sql", group.after_sql)
+    return written
+
+
+def _write_rows(database: Database, table: Table | None, files: list[File]) -> dict[int, Changes]:
+    feed, entry, content = files[0].feed, files[0].entry, files[0].content
+    if isinstance(content, Path):
+        return {entry.id: Changes(inserted=run_handler(database, feed, entry, content))}
+    assert table
+    rows = {file.entry.id: file.content for file in files if not isinstance(file.content, Path)}
+    written = mode_of(feed).write(database, feed, table, rows)
+    for id, each in rows.items():
+        if each.counts.rejected:
+            database.ledger.put_rejects(id, each.rejects())
+    return written
+
+
+def _remove_replaced(database: Database, file: File) -> None:
+    name = file.feed.table_name
+    if not (table := database.describe(name)):
+        raise Refused(f"{file.entry.file_name} cannot replace rows: there is no table {name}.")
+    if mode_of(file.feed).can_undo:
+        remove_rows(database, table, database.ledger.find(id=tuple(file.replaces)))
+    mark_undone(database.ledger, file.replaces, f"replaced by id {file.entry.id}")

@@ -1,0 +1,89 @@
+"""The folders of a group's feeds, taken together: their lock and their block flag."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.folders import atomic, lock
+from incoming_pipeline.folders.arrivals import Arrival, files_in
+from incoming_pipeline.folders.content import fingerprint
+from incoming_pipeline.folders.keys import Keys
+from incoming_pipeline.folders.layout import Folders
+
+_ROOM_FOR_A_REASON = 64 << 10
+
+
+class GroupFolders:
+    def __init__(self, group: FeedGroup) -> None:
+        self.group = group
+        self.of = {
+            feed.name: Folders(feed.path) for feed in sorted(group.feeds, key=lambda f: f.name)
+        }
+        self.state = next(iter(self.of.values())).state
+        """The first member by name keeps what belongs to the whole group."""
+        self.keys = Keys(self.state)
+        self.rules_lock = self.state / "rules.lock"
+
+    def make(self) -> None:
+        for folders in self.of.values():
+            folders.make()
+
+    @contextmanager
+    def locked(self, *, wait: bool = True) -> Iterator[None]:
+        self.make()
+        with ExitStack() as stack:
+            for folders in self.of.values():
+                stack.enter_context(lock.hold(folders.state / "lock", wait=wait))
+            yield
+
+    @contextmanager
+    def is_locked(self) -> Iterator[bool]:
+        """If it is not, nobody can lock it until the block ends."""
+        with lock.is_held(self.state / "lock") as held:
+            yield held
+
+    def in_process(self) -> list[Arrival]:
+        found = []
+        for feed in self.group.feeds:
+            process = self.of[feed.name].process
+            for path in sorted(process / name for name in files_in(process)):
+                with suppress(FileNotFoundError):
+                    found.append(Arrival(feed, path, fingerprint(path)))
+        return found
+
+    def is_full(self) -> bool:
+        roots = [folders.root for folders in self.of.values() if folders.root.exists()]
+        return any(shutil.disk_usage(root).free < _ROOM_FOR_A_REASON for root in roots)
+
+    def clear_work(self) -> None:
+        for folders in self.of.values():
+            folders.clear_work()
+
+    def clear_temporaries(self) -> None:
+        """Recovery does this first, so that it has room on a full disk."""
+        self.clear_work()
+        for folders in self.of.values():
+            for folder in (folders.root, *folders.all):
+                # Input's belong to `deliver`, which takes no lock.
+                if folder != folders.input:
+                    atomic.remove_temporaries(folder)
+
+    def block_reason(self) -> str | None:
+        for folders in self.of.values():
+            with suppress(FileNotFoundError):
+                text = folders.blocked.read_text("utf-8", "replace").strip()
+                return text or (
+                    f"{self.group.name} is blocked: somebody made {folders.blocked}.\n"
+                    f"To go on, run: incoming retry {self.group.name}"
+                )
+        return None
+
+    def block(self, reason: str) -> None:
+        for folders in self.of.values():
+            with atomic.writing(folders.blocked, replace=True) as file:
+                file.write(f"{reason}\n".encode(errors="backslashreplace"))
+
+    def unblock(self) -> None:
+        for folders in self.of.values():
+            atomic.remove(folders.blocked)

@@ -1,0 +1,100 @@
+"""The small files in a feed's `.state`, from which `status` and the sensors know its state."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ValidationError
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.model.ledger import Entry
+
+
+class Note(BaseModel):
+    """A missing or spoiled one reads as None."""
+
+    FILE_NAME: ClassVar[str]
+
+    @classmethod
+    def path(cls, state: Path) -> Path:
+        return state / cls.FILE_NAME
+
+    @classmethod
+    def read(cls, state: Path) -> Self | None:
+        try:
+            return cls.model_validate_json(cls.path(state).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    @classmethod
+    def clear(cls, state: Path) -> None:
+        cls.path(state).unlink(missing_ok=True)
+
+    def write(self, state: Path) -> None:
+        with atomic.writing(self.path(state), replace=True) as file:
+            file.write(self.model_dump_json().encode())
+
+
+class LedgerSummary(Note):
+    """What is needed of the ledger where no database may be opened."""
+
+    FILE_NAME = "memory.json"
+
+    last_number: int | None = None
+    last_loaded_at: datetime | None = None
+    excused_at: datetime | None = None
+    """When a person last gave up on a missing file."""
+    dates: set[datetime] = set()
+    """For a group's member: the dates that have loaded."""
+
+    @classmethod
+    def of(cls, feed: Feed) -> Self:
+        return cls.read(Folders(feed.path).state) or cls()
+
+    def add(self, entry: Entry, *, in_group: bool) -> None:
+        if entry.file_number is not None:
+            self.last_number = max(entry.file_number, self.last_number or 0)
+        if entry.status in ("loaded", "undone"):
+            self.last_loaded_at = entry.loaded_at
+        elif entry.status == "skipped" and entry.partition_key is None:
+            self.excused_at = entry.loaded_at
+        if in_group and entry.file_time and entry.status == "loaded":
+            self.dates.add(entry.file_time)
+
+
+class Setback(Note):
+    """Why the last run could not claim a file."""
+
+    FILE_NAME = "setback.json"
+
+    reason: str
+    at: datetime
+
+
+class Overdue(Note):
+    """The missed deadline that the alerts have been told of."""
+
+    FILE_NAME = "overdue.json"
+
+    deadline: datetime
+
+
+class ScheduledLoad(Note):
+    """A scheduled load has begun, and the sensor is to carry it on until Input is empty."""
+
+    FILE_NAME = "due.json"
+
+
+class RuleQueue(Note):
+    """Where landed files stand with the `process` rules."""
+
+    FILE_NAME = "rules.json"
+
+    pending: list[str] = []
+    failed: dict[str, str] = {}
+
+    def any_due(self, feed: Feed) -> bool:
+        held = [None, *(feed.rule_for(name) for name in self.failed)]
+        return any(feed.rule_for(name) not in held for name in self.pending)

@@ -1,0 +1,73 @@
+"""Reporting the files that a run loads beside its own partition, each on a partition of its own."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+
+import dagster as dg
+
+from incoming_pipeline.commands.load import Loader
+from incoming_pipeline.delivery.states import STEPS, State, Step
+from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.orchestration import checks, metadata
+from incoming_pipeline.orchestration.event_log import QuickEventLog
+from incoming_pipeline.orchestration.names import asset_key
+from incoming_pipeline.orchestration.partitions import add_partitions
+
+Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+
+
+def load_waiting(instance: dg.DagsterInstance, loader: Loader) -> Iterator[Event]:
+    """For a run that has no partition: the next delivery, and then the backlog."""
+    if key := loader.next_key():
+        add_partitions(instance, loader.group, [key])
+        yield from _report(instance, loader, filter(None, map(loader.complete, [key])), True)
+        yield from load_backlog(instance, loader)
+
+
+def load_backlog(instance: dg.DagsterInstance, loader: Loader) -> Iterator[Event]:
+    return _report(instance, loader, loader.backlog(), False)
+
+
+def _report(
+    instance: dg.DagsterInstance, loader: Loader, loads: Iterable[Work], check_all: bool
+) -> Iterator[Event]:
+    storage, reported = instance.event_log_storage, loader.driver and loader.driver.work
+    try:
+        for reported in loads:
+            add_partitions(instance, loader.group, [d.key for d in reported.claim.deliveries])
+            is_ours = isinstance(storage, QuickEventLog)
+            with storage.gathering(str(loader.run_id)) if is_ours else nullcontext():  # type: ignore[attr-defined]
+                yield from _materializations(reported)
+            for delivery in reported.claim.deliveries:
+                # Only a check that says something new is worth an event.
+                if check_all or delivery.counts.rejected:
+                    yield dg.AssetCheckEvaluation(**checks.valid(reported, delivery))
+    except IncomingError as error:
+        work = loader.driver and loader.driver.work
+        if work and work is not reported and work.claim.state is not State.PAUSED:
+            add_partitions(instance, loader.group, [d.key for d in work.claim.deliveries])
+            yield from _blame(work, work.project.redact(str(error)))
+        raise
+
+
+def _materializations(work: Work) -> Iterator[Event]:
+    last = work.claim.deliveries[-1].key
+    for step in STEPS:
+        for delivery in work.claim.deliveries:
+            # The UI shows only the latest columns, and they would be most of a batch's events.
+            facts = metadata.materialization(work, delivery, step, columns=delivery.key == last)
+            asset = asset_key(delivery.feed, step)
+            yield dg.AssetMaterialization(asset, metadata=facts, partition=delivery.key)
+
+
+def _blame(work: Work, reason: str) -> Iterator[Event]:
+    """The run that fails is another partition's, or none's, so say it on this one too."""
+    step = Step(min(work.claim.done + 1, Step.ARCHIVE))
+    for delivery in work.claim.deliveries:
+        facts = {"file_name": delivery.name, "status": "failed", "reason": reason}
+        yield dg.AssetObservation(
+            asset_key(delivery.feed, step), partition=delivery.key, metadata=facts
+        )
+        if step is Step.VALIDATE:
+            yield dg.AssetCheckEvaluation(**checks.valid(work, delivery, reason))

@@ -1,0 +1,1 @@
+"""What state a feed is in and why, from its folders alone."""

@@ -1,0 +1,179 @@
+"""Which waiting files a feed takes next, and what they wait for."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
+
+from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.delivery.messages import clock
+from incoming_pipeline.delivery.states import Claim
+from incoming_pipeline.folders.arrivals import Arrival, Listing, list_input
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.model.keys import base_key, date_label
+
+_LONG_BACKLOG = 100
+
+
+@dataclass(frozen=True)
+class Upcoming:
+    key: str
+    arrivals: list[Arrival]
+    waits_for: str | None = None
+    """What it waits for, other than time."""
+    advice: str | None = None
+    behind: bool = False
+    """It is complete, and waits only for the feeds that it comes `after`."""
+
+    @property
+    def settles_in(self) -> float:
+        return max(arrival.settles_in for arrival in self.arrivals)
+
+    @property
+    def reason(self) -> str:
+        first = min(self.arrivals, key=lambda arrival: arrival.since)
+        if self.waits_for:
+            waits = f"Waiting since {clock(first.since)} for {self.waits_for}."
+            return f"{waits}\n{self.advice}" if self.advice else waits
+        last = max(self.arrivals, key=lambda arrival: arrival.settles_in)
+        if last.settles_in:
+            return f"Waiting since {clock(last.since)} for {last.name} to settle."
+        return f"{first.name} has been waiting since {clock(first.since)}."
+
+
+def listings(group: FeedGroup) -> list[Listing]:
+    return [list_input(feed) for feed in group.feeds]
+
+
+def upcoming(
+    group: FeedGroup, listed: list[Listing], holds_up: Callable[[str], str | None]
+) -> Upcoming | None:
+    """`holds_up` tells why a feed that this one comes `after` must be waited for."""
+    try:
+        found = _next_set(group, listed)
+    except FileNotFoundError:
+        # Somebody took the file between the listing and the look at it.
+        return upcoming(group, listings(group), holds_up)
+    if found is None or found.waits_for:
+        return found
+    for arrival in found.arrivals:
+        if awaited := _gap(group, arrival) or _marker(arrival):
+            return replace(found, waits_for=awaited[0], advice=awaited[1])
+    for name in group.after:
+        if state := holds_up(name):
+            return replace(found, waits_for=f"{name}, which {state}", behind=True)
+    return found
+
+
+def _next_set(group: FeedGroup, listed: list[Listing]) -> Upcoming | None:
+    heads = [listing.arrival(listing.waiting[0]) for listing in listed if listing.waiting]
+    if not heads:
+        return None
+    keys = GroupFolders(group).keys
+    if not group.is_declared or not group.feeds[0].date_in_name:
+        found = Upcoming(keys.next(base_key(heads[0].path.name)), heads)
+        return _completed(group, found, None)
+    dates = [head.feed.date_of(head.path.name) for head in heads]
+    if None in dates:
+        misnamed = heads[dates.index(None)]
+        return Upcoming(keys.next(base_key(misnamed.path.name)), [misnamed])
+    date = min(filter(None, dates))
+    members = [head for head, own in zip(heads, dates, strict=True) if own == date]
+    found = Upcoming(keys.next(date_label(date)), members)
+    resent = all(date in LedgerSummary.of(member.feed).dates for member in members)
+    return found if resent else _completed(group, found, date)
+
+
+def _completed(group: FeedGroup, found: Upcoming, date: datetime | None) -> Upcoming:
+    present = {arrival.feed.name for arrival in found.arrivals}
+    absent = [feed.name for feed in group.feeds if feed.name not in present]
+    if not absent:
+        return found
+    return replace(
+        found,
+        waits_for=f"{', '.join(absent)} to complete the set of {found.key}",
+        advice=_give_up(group, date_label(date) if date else absent[0]),
+    )
+
+
+def _give_up(group: FeedGroup, what: str) -> str:
+    return f'If it will never come, run: incoming skip {group.name} --missing {what} --reason "..."'
+
+
+def _gap(group: FeedGroup, arrival: Arrival) -> tuple[str, str] | None:
+    number = arrival.feed.number_of(arrival.path.name)
+    last = None if number is None else LedgerSummary.of(arrival.feed).last_number
+    if number is None or last is None or number <= last + 1:
+        return None
+    missing = str(last + 1) if number == last + 2 else f"{last + 1}..{number - 1}"
+    return f"number {missing}, which comes before {arrival.name}", _give_up(group, missing)
+
+
+def _marker(arrival: Arrival) -> tuple[str, None] | None:
+    return (f"{arrival.name}{arrival.feed.done_marker}", None) if arrival.lacks_marker else None
+
+
+def ready_files(
+    group: FeedGroup, listing: Listing, first: Upcoming, most: int
+) -> list[tuple[str, Arrival]]:
+    """A lone feed's next file, and those that could follow it at once, with their keys."""
+    keys, ready = GroupFolders(group).keys, {first.key: first.arrivals[0]}
+    if listing.waiting[:1] != [first.arrivals[0].path.name]:
+        return list(ready.items())
+    number_of = listing.feed.number_of
+    with suppress(FileNotFoundError):
+        for before, name in pairwise(listing.waiting[:most]):
+            key, file = keys.next(base_key(name)), listing.arrival(name)
+            has_gap = (number_of(name) or 0) > (number_of(before) or 0) + 1
+            if key in ready or has_gap or file.lacks_marker or file.settles_in:
+                break
+            ready[key] = file
+    return list(ready.items())
+
+
+class RecentListings:
+    """Lists Input again only when that is cheap, or a long backlog would take quadratic time.
+
+    A file that comes meanwhile counts as having come a moment later.
+    """
+
+    _REUSED_FOR_TIMES_THEIR_COST = 50
+
+    def __init__(self, group: FeedGroup) -> None:
+        self._group, self._listed, self._until = group, list[Listing](), 0.0
+
+    def get(self) -> list[Listing]:
+        if (started := time.monotonic()) >= self._until:
+            self._listed, now = listings(self._group), time.monotonic()
+            is_long = all(len(listing.waiting) > _LONG_BACKLOG for listing in self._listed)
+            self._until = now + is_long * (now - started) * self._REUSED_FOR_TIMES_THEIR_COST
+        return self._listed
+
+    def remove(self, claim: Claim) -> None:
+        for listing in self._listed:
+            for delivery in claim.deliveries:
+                if delivery.feed == listing.feed.name and delivery.disk_name in listing.waiting:
+                    listing.waiting.remove(delivery.disk_name)
+            if not listing.waiting:
+                self._until = 0
+
+
+def known_keys(group: FeedGroup) -> list[str]:
+    """The partitions of what is claimed or waiting."""
+    folders = GroupFolders(group)
+    listed = listings(group)
+    if group.is_declared and group.feeds[0].date_in_name:
+        dates = {listing.feed.date_of(name) for listing in listed for name in listing.waiting}
+        bases = [date_label(date) for date in sorted(filter(None, dates))]
+    else:
+        bases = [base_key(name) for name in listed[0].waiting]
+    claim = read_claim(folders)
+    return [*([claim.key] if claim else []), *map(folders.keys.next, bases)]
+
+
+def is_known_key(group: FeedGroup, key: str) -> bool:
+    return GroupFolders(group).keys.is_finished(key) or key in known_keys(group)

@@ -1,0 +1,147 @@
+"""A feed's state, decided in one place for `run`, the sensors and `status`.
+
+It needs no database, and changes nothing.
+"""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery import messages
+from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.delivery.states import Claim, State
+from incoming_pipeline.folders.arrivals import Listing
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import RuleQueue, Setback
+from incoming_pipeline.model.errors import FeedBlocked
+from incoming_pipeline.status.backlog import Upcoming, listings, upcoming
+from incoming_pipeline.status.deadlines import missed_deadline, overdue_reason
+
+Word = Literal["idle", "loading", "waiting", "overdue", "blocked"]
+
+
+@dataclass(frozen=True)
+class FeedState:
+    """The state of a group, or of a feed that is in none."""
+
+    group: FeedGroup
+    listings: list[Listing]
+    busy: bool
+    """Somebody else holds its lock."""
+    blocked: str | None
+    claim: Claim | None
+    upcoming: Upcoming | None
+    overdue: dict[str, datetime]
+    setback: Setback | None
+    rules: RuleQueue
+
+    @property
+    def next_key(self) -> str | None:
+        """The partition that a run could load, now or once its file has settled."""
+        if self.blocked:
+            return None
+        if self.claim:
+            return self.claim.key
+        return self.upcoming.key if self.upcoming and not self.upcoming.waits_for else None
+
+    @property
+    def settles_in(self) -> float:
+        return self.upcoming.settles_in if self.upcoming and not self.claim else 0
+
+    def of_feed(self, feed: str) -> Word:
+        if self.blocked or self.rules.failed:
+            return "blocked"
+        if self.busy and self.claim:
+            return "loading"
+        if feed in self.overdue:
+            return "overdue"
+        return "waiting" if self.claim or self.upcoming or self.rules.pending else "idle"
+
+    @property
+    def reason(self) -> str | None:
+        if self.blocked:
+            return self.blocked
+        group = self.group
+        lines = [overdue_reason(group.feed(f), group.name, due) for f, due in self.overdue.items()]
+        lines += self.rules.failed.values()
+        if self.rules.pending:
+            lines += [f"{self.rules.pending[0]} has landed, and waits for a process rule to run."]
+        return "\n".join([*self._progress(), *lines]) or None
+
+    def _progress(self) -> list[str]:
+        group, run = self.group, f"incoming run {self.group.name}"
+        if self.claim:
+            since = messages.clock(self.claim.claimed_at)
+            if self.busy:
+                return [f"Loading {self.claim.names} since {since}."]
+            return [f"{self.claim.names} was claimed at {since}.", f"To finish it, run: {run}"]
+        if not self.upcoming:
+            return []
+        lines = [self.upcoming.reason]
+        if self.upcoming.waits_for or self.busy:
+            return lines
+        if self.setback:
+            lines += [f"At {messages.clock(self.setback.at)}: {self.setback.reason}"]
+        if group.schedule:
+            lines += [f'It loads on its schedule, "{group.schedule}" {group.feeds[0].timezone}.']
+        return [*lines, f"To load it now, run: {run}"]
+
+
+def feed_state(
+    project: Project,
+    group: FeedGroup,
+    now: datetime | None = None,
+    *,
+    locked: bool = False,
+    listed: list[Listing] | None = None,
+) -> FeedState:
+    """`locked` says that the caller holds the lock, and `listed` that it has listed Input."""
+    folders, listed = GroupFolders(group), listed or listings(group)
+    with nullcontext(False) if locked else folders.is_locked() as busy:
+        try:
+            claim = read_claim(folders)
+            blocked = folders.block_reason() or (None if busy else _stop_reason(folders, claim))
+        except FeedBlocked as error:
+            claim, blocked = None, str(error)
+    deadlines = {feed.name: missed_deadline(feed, now or datetime.now(UTC)) for feed in group.feeds}
+    return FeedState(
+        group=group,
+        listings=listed,
+        busy=busy,
+        blocked=blocked,
+        claim=claim,
+        upcoming=upcoming(group, listed, lambda name: _holds_up(project, name)),
+        overdue={feed: deadline for feed, deadline in deadlines.items() if deadline},
+        setback=Setback.read(folders.state),
+        rules=(group.feeds[0].process and RuleQueue.read(folders.state)) or RuleQueue(),
+    )
+
+
+def _stop_reason(folders: GroupFolders, claim: Claim | None) -> str | None:
+    """Why a feed that nobody is loading has stopped, though nobody lived to write BLOCKED."""
+    name = folders.group.name
+    if claim and claim.state is not State.PAUSED:
+        # A full disk is the one cause that cannot be written down.
+        cause = "ran out of disk space" if folders.is_full() else "was interrupted"
+        return claim.reason or messages.interrupted(name, claim, cause)
+    if not claim and (files := folders.in_process()):
+        return messages.unclaimed(name, [file.path for file in files])
+    return None
+
+
+def _holds_up(project: Project, name: str) -> str | None:
+    """Why the feeds that come `after` this one must wait for it."""
+    group = project.group_of(name)
+    # In the order in which a file moves, so that one on its way is seen in one place or the other.
+    waiting, folders = any(listing.waiting for listing in listings(group)), GroupFolders(group)
+    try:
+        claimed = read_claim(folders) or folders.in_process()
+    except FeedBlocked:
+        return "is blocked"
+    if folders.block_reason():
+        return "is blocked"
+    if claimed:
+        return "has a file in Process"
+    return "has files waiting" if waiting else None

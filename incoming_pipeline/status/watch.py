@@ -1,0 +1,78 @@
+"""Writing down and announcing what nobody was there to report: dead runs and missed deadlines."""
+
+import logging
+from contextlib import suppress
+
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery import messages
+from incoming_pipeline.delivery.claim_file import read_claim, save_claim
+from incoming_pipeline.delivery.states import Claim, State
+from incoming_pipeline.folders import lock
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import Overdue
+from incoming_pipeline.model.errors import FeedBlocked
+from incoming_pipeline.reporting.alerts import alert, announce_block
+from incoming_pipeline.reporting.logs import log
+from incoming_pipeline.status.deadlines import overdue_reason
+from incoming_pipeline.status.feed_state import FeedState, feed_state
+
+
+def watch(project: Project, group: FeedGroup) -> FeedState:
+    """The feed's state, with whatever is new in it written down and announced once."""
+    state, folders = feed_state(project, group), GroupFolders(group)
+    if (state.blocked and not folders.block_reason()) or _newly_overdue(folders, state):
+        with suppress(OSError, FeedBlocked), folders.locked(wait=False):
+            record_state(project, feed_state(project, group, locked=True))
+    return state
+
+
+def record_state(project: Project, state: FeedState) -> None:
+    """For the holder of the lock."""
+    group, folders = state.group, GroupFolders(state.group)
+    if state.blocked and not folders.block_reason():
+        # An unreadable claim is no reason to write BLOCKED, which only `retry` would remove.
+        read_claim(folders)
+        folders.clear_temporaries()
+        with suppress(OSError):
+            folders.block(state.blocked)
+            announce_block(project, group, state.blocked)
+    for name, note in _newly_overdue(folders, state).items():
+        note.write(folders.of[name].state)
+        reason = overdue_reason(group.feed(name), group.name, note.deadline)
+        log(logging.WARNING, reason, feed=name, outcome="overdue")
+        alert(project, group, "is overdue", reason)
+
+
+def _newly_overdue(folders: GroupFolders, state: FeedState) -> dict[str, Overdue]:
+    notes = {name: Overdue(deadline=deadline) for name, deadline in state.overdue.items()}
+    return {name: n for name, n in notes.items() if n != Overdue.read(folders.of[name].state)}
+
+
+def block_failed_run(project: Project, group: FeedGroup, run_id: str, what_happened: str) -> None:
+    """Block the feed only if this run still has its claim, so as never to undo a `retry`."""
+    folders = GroupFolders(group)
+
+    def owned() -> Claim | None:
+        claim = read_claim(folders)
+        return claim if claim and claim.run_id == run_id and claim.state != State.FAILED else None
+
+    with suppress(BlockingIOError, FeedBlocked):
+        if owned():
+            with folders.locked(wait=False):
+                if claim := owned():
+                    claim.fail(messages.interrupted(group.name, claim, what_happened))
+                    save_claim(folders, claim)
+                    record_state(project, feed_state(project, group, locked=True))
+
+
+def is_abandoned(group: FeedGroup, run_id: str, *, silent: bool) -> bool:
+    """Whether a run that has not reported its end is dead, going by the locks it would hold."""
+    folders, claim = GroupFolders(group), None
+    with (
+        folders.is_locked() as busy,
+        lock.is_held(folders.rules_lock) as processing,
+        suppress(FeedBlocked),
+    ):
+        claim = read_claim(folders)
+    owner = claim.run_id if claim and claim.state is State.ACTIVE else None
+    return not busy and (owner == run_id or (silent and not processing))

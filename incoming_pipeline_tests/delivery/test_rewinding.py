@@ -1,0 +1,131 @@
+"""undo, replay and doctor."""
+
+import pytest
+
+from incoming_pipeline.commands.doctor import examine
+from incoming_pipeline.commands.replay import replay
+from incoming_pipeline.commands.undo import undo
+from incoming_pipeline.model.errors import FileFault, Refused
+from incoming_pipeline_tests.support.site import COLUMNS, csv
+
+
+def agree(plan):
+    assert plan
+
+
+def three_files(site, **settings):
+    site.feed(**settings).drop("a.csv", csv(1, 2, v="a"))
+    site.drop("b.csv", csv(2, 3, v="b"))
+    site.load("c.csv", csv(3, v="c"))
+    return site
+
+
+def archive(site, index):
+    return site.folder("Archive") / site.names("Archive")[index]
+
+
+def problems(site):
+    project = site.project
+    return list(examine(project, project.group_of("f")))
+
+
+def test_undo_removes_one_files_rows_and_lets_it_load_again(anywhere):
+    undo(three_files(anywhere).project, "f", "b.csv", agree)
+    assert anywhere.keys() == [1, 2, 3]
+    assert anywhere.ledger()[1] == ("b.csv", "undone")
+    assert problems(anywhere) == []
+    anywhere.load("b.csv", csv(2, 3, v="b"))
+    assert anywhere.keys() == [1, 2, 3, 2, 3]
+
+
+def test_undo_takes_an_id_where_the_name_is_ambiguous(site):
+    site.feed(pattern="p.csv").load("p.csv", csv(1))
+    site.load("p.csv", csv(2))
+    with pytest.raises(Refused, match="2 deliveries"):
+        undo(site.project, "f", "p.csv", agree)
+    undo(site.project, "f", "1", agree)
+    assert site.keys() == [2]
+
+
+@pytest.mark.parametrize(
+    "rewind", [lambda p: undo(p, "f", "a.csv", agree), lambda p: replay(p, "f", agree)]
+)
+class TestRefusals:
+    def test_a_file_in_flight(self, site, rewind):
+        three_files(site).load("d.csv", csv("bad"))
+        with pytest.raises(Refused, match="in flight"):
+            rewind(site.project)
+
+    def test_a_missing_archive(self, site, rewind):
+        archive(three_files(site), 0).unlink()
+        with pytest.raises(Refused, match="is missing"):
+            rewind(site.project)
+
+    def test_an_archive_that_fails_its_hash(self, site, rewind):
+        archive(three_files(site), 0).write_bytes(archive(site, 1).read_bytes())
+        with pytest.raises(Refused, match="fails its hash"):
+            rewind(site.project)
+
+    def test_rows_that_cannot_be_told_apart(self, site, rewind):
+        site.query("CREATE TABLE f (k BIGINT, v TEXT)")
+        with pytest.raises(Refused, match=r"ALTER TABLE .*_file_id"):
+            rewind(three_files(site).project)
+        site.query("ALTER TABLE f ADD COLUMN _file_id BIGINT")
+        with pytest.raises(Refused, match="cannot be told from others"):
+            rewind(site.project)
+        assert site.query("SELECT count(*) FROM f") == [(5,)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows"),
+    [
+        ({}, [(1, "a"), (2, "a"), (2, "b"), (3, "b")]),
+        ({"mode": "upsert", "key": "k"}, [(1, "a"), (2, "b"), (3, "b")]),
+        ({"mode": "replace"}, [(2, "b"), (3, "b")]),
+    ],
+)
+def test_replay_without_a_file_gives_the_table_as_if_it_had_never_come(anywhere, settings, rows):
+    replay(three_files(anywhere, **settings).project, "f", agree, without="c.csv")
+    assert anywhere.query("SELECT k, v FROM f ORDER BY k, v") == rows
+    assert anywhere.ledger("status") == [("loaded",), ("loaded",), ("undone",)]
+
+
+def test_replay_uses_todays_settings_and_leaves_other_rows_alone(anywhere):
+    anywhere.feed(max_rejected=1).load("a.csv", csv(1, "none"))
+    anywhere.query("INSERT INTO f (k, v, _file_id, _line) VALUES (9, 'own', 99, 1)")
+    replay(anywhere.feed(format={"null_values": ["none"]}).project, "f", agree)
+    assert anywhere.keys() == [1, None, 9]
+    assert anywhere.ledger("rows_loaded, rows_rejected") == [(2, 0)]
+    assert anywhere.query("SELECT * FROM _incoming_rejects") == []
+
+
+def test_replay_is_all_or_nothing(anywhere):
+    three_files(anywhere).feed(columns=[COLUMNS[0], {"name": "v", "one_of": ["a", "b"]}])
+    with pytest.raises(FileFault, match=r"c\.csv"):
+        replay(anywhere.project, "f", agree)
+    assert anywhere.keys() == [1, 2, 2, 3, 3]
+
+
+def test_replay_makes_a_dropped_table_again_and_runs_sql_only_when_asked(site):
+    site.query("CREATE TABLE calls (name TEXT)")
+    three_files(site, after_sql="INSERT INTO calls VALUES (:file_name)").query("DROP TABLE f")
+    replay(site.project, "f", agree)
+    assert (site.keys(), site.query("SELECT count(*) FROM calls")) == ([1, 2, 2, 3, 3], [(3,)])
+    replay(site.project, "f", agree, with_sql=True)
+    assert site.query("SELECT * FROM calls") == [("a.csv",), ("b.csv",), ("c.csv",)] * 2
+
+
+def test_doctor_finds_a_deleted_row_a_missing_archive_and_a_damaged_one(anywhere):
+    assert problems(three_files(anywhere)) == []
+    anywhere.query("DELETE FROM f WHERE k = 1")
+    archive(anywhere, 2).write_bytes(archive(anywhere, 2).read_bytes()[:-9])
+    archive(anywhere, 1).unlink()
+    row, missing, damaged = problems(anywhere)
+    assert "a.csv (id 1) should have 2 rows in f, but has 1" in row
+    assert "b.csv (id 2) is missing" in missing
+    assert "c.csv (id 3) is damaged" in damaged
+
+
+def test_doctor_notices_a_database_that_has_been_replaced(site):
+    (three_files(site).root / "warehouse.duckdb").unlink()
+    assert ["does not know 3 file(s) in Archive" in problem for problem in problems(site)] == [True]

@@ -1,0 +1,71 @@
+"""Each place where we lean on what Dagster does not make public."""
+
+import logging.config
+
+import dagster as dg
+import pytest
+
+from incoming_pipeline.orchestration.event_log import QuickEventLog
+from incoming_pipeline.orchestration.home import dagster_home
+from incoming_pipeline.orchestration.instance import open_instance
+from incoming_pipeline_tests.orchestration.deployment import ASSETS, Deployment, key
+from incoming_pipeline_tests.support.site import Site, csv
+
+NAMES = [f"a{number}.csv" for number in range(1, 6)]
+
+
+@pytest.fixture(autouse=True)
+def _no_home(monkeypatch):
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+
+
+def load_backlog(dagster):
+    for number, name in enumerate(NAMES):
+        dagster.site.drop(name, csv(number))
+    result = dagster.serve(dagster.tick())
+    instance, keys = dagster.instance, [key(f"f/{asset}") for asset in ASSETS]
+    return (
+        [dagster.partitions(f"f/{asset}") for asset in ASSETS],
+        [
+            instance.get_latest_materialization_event(k).asset_materialization.partition
+            for k in keys
+        ],
+        [sorted(instance.get_materialized_partitions(k)) for k in keys],
+        len(instance.all_logs(result.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)),
+    )
+
+
+def test_our_event_log_keeps_what_dagsters_own_does(site, dagster):
+    site.feed()
+    other = Site(site.root / "other").feed()
+    with dg.DagsterInstance.from_config(str(dagster_home(other.project))) as instance:
+        assert isinstance(instance.event_log_storage, QuickEventLog)
+        ours = load_backlog(Deployment(other, instance))
+    assert ours == load_backlog(dagster) == ([NAMES] * 4, ["a5.csv"] * 4, [NAMES] * 4, 20)
+
+
+def test_a_users_instance_is_not_patched(site, dagster, monkeypatch):
+    site.feed()
+    storage = dagster.instance.event_log_storage
+    load_backlog(dagster)
+    assert [name for name in vars(storage) if hasattr(type(storage), name)] == []
+    monkeypatch.setenv("DAGSTER_HOME", str(site.root / "theirs"))
+    assert "incoming_pipeline" not in (dagster_home(site.project) / "dagster.yaml").read_text()
+
+
+def test_a_command_line_run_has_the_uis_location_and_leaves_logging_alone(site, monkeypatch):
+    site.feed().drop("a.csv", csv(1))
+    with open_instance(dagster_home(site.project)) as instance:
+        monkeypatch.setattr(logging.config, "dictConfig", pytest.fail)
+        assert Deployment(site, instance).materialize("a.csv").success
+        [run] = instance.get_runs()
+    assert run.remote_job_origin.location_name == "incoming"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [1, 50_000], ids=["small", "large"])
+def test_dagsters_duckdb_resource_supplies_the_connection_of_a_run(site, rows):
+    site.feed(after_sql="CREATE TABLE agent AS SELECT current_setting('custom_user_agent')")
+    site.drop("a.csv", csv(*range(rows), v="x" * 100))
+    assert site.command("run").returncode == 0
+    assert site.query("SELECT * FROM agent") == [("dagster",)]
