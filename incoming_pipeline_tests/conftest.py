@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer
+from incoming_pipeline.config import secrets
+from incoming_pipeline_tests.support.servers import MariaDBServer, MySQLServer, PostgresServer
 from incoming_pipeline_tests.support.site import Site
 
 
@@ -22,7 +23,14 @@ def postgres_server():
 
 @pytest.fixture(scope="session")
 def mariadb_server():
-    yield from _running(MariaDBServer)
+    """`make mysql` puts MySQL in its place."""
+    yield from _running(MySQLServer if MySQLServer.chosen else MariaDBServer)
+
+
+@pytest.fixture(autouse=True)
+def _forget_secrets(monkeypatch):
+    """So that one test's password is not masked in the next one's messages."""
+    monkeypatch.setattr(secrets, "_known", set(secrets._known))
 
 
 @pytest.fixture(

@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.model.errors import ConfigError, PluginFault
 
 
@@ -17,7 +18,7 @@ def resolve(reference: str, root: Path) -> Any:
         return pkgutil.resolve_name(reference)
     except Exception as error:
         raise ConfigError(
-            f"Cannot import {reference}: {type(error).__name__}: {error}. "
+            f"Cannot import {reference}: {type(error).__name__}: {redact(str(error))}. "
             "The module must be beside feeds.yaml, or installed."
         ) from None
 
@@ -28,4 +29,4 @@ def fault(reference: str, error: BaseException) -> PluginFault:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).stem == module]
     where = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
-    return PluginFault(f"{reference} raised {type(error).__name__}{where}: {error}")
+    return PluginFault(f"{reference} raised {type(error).__name__}{where}: {redact(str(error))}")

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from incoming_pipeline.config.feed import Feed
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.config.urls import DatabaseUrl
 from incoming_pipeline.model.errors import ConfigError
 
@@ -77,9 +78,7 @@ class Project:
         return self.feeds[name]
 
     def redact(self, text: str) -> str:
-        for database in {group.database for group in self.groups.values()}:
-            text = database.redact(text)
-        return text
+        return redact(text)
 
 
 def nearest(word: str, known: list[str]) -> str:

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, unquote_plus
 
+from incoming_pipeline.config.secrets import keep_secret
+
+_OUR_OPTIONS = ("ledger_schema", "separate_ledger")
 _URL = re.compile(r"(?P<backend>\w+)(\+\w+)?://([^:/]*(:(?P<password>.*))?@)?(?P<rest>.*)", re.S)
 _SECRET_OPTION = re.compile(
     r"(?:password|passwd|pwd|secret|token)(?:=|%3D)(.+?)(?=&|;|%3B|$)", re.I
@@ -18,10 +21,12 @@ class DatabaseUrl:
     """Its name in feeds.yaml, which is how messages refer to it."""
     backend: str
     secret: str = field(repr=False)
-    """The whole SQLAlchemy URL."""
-    passwords: tuple[str, ...] = field(default=(), repr=False)
+    """The whole SQLAlchemy URL, without the two options that are ours."""
     file: Path | None = None
     """For DuckDB and SQLite: the database's absolute path."""
+    ledger_schema: str | None = None
+    separate_ledger: bool = False
+    """Whether a ledger may be started though another schema has one."""
 
     @classmethod
     def parse(cls, name: str, url: str, root: Path) -> Self:
@@ -38,10 +43,22 @@ class DatabaseUrl:
                 raise ValueError(f"it needs a file, such as {backend}:///warehouse.db")
             file = root / path[1:]
         written = filter(None, [match["password"], *_SECRET_OPTION.findall(match["rest"])])
-        forms = {form for text in written for form in (text, unquote(text), unquote_plus(text))}
-        return cls(name, backend, url, tuple(sorted(forms, key=len, reverse=True)), file)
+        for text in written:
+            keep_secret(text, unquote(text), unquote_plus(text))
+        rest, ours = _without_our_options(match["rest"])
+        schema, separate = ours.get("ledger_schema"), ours.get("separate_ledger", "false").lower()
+        if schema == "" or separate not in ("true", "false"):
+            raise ValueError("ledger_schema takes a schema's name, and separate_ledger takes true")
+        if schema and backend == "sqlite":
+            raise ValueError("SQLite has no schemas. Remove ledger_schema")
+        secret = url[: match.start("rest")] + rest
+        return cls(name, backend, secret, file, schema, separate == "true")
 
-    def redact(self, text: str) -> str:
-        for password in self.passwords:
-            text = text.replace(password, "***")
-        return text
+
+def _without_our_options(rest: str) -> tuple[str, dict[str, str]]:
+    """The other options stay exactly as they were written, for the driver."""
+    place, _, query = rest.partition("?")
+    options = [option.partition("=") for option in query.split("&")]
+    ours = {name: unquote_plus(value) for name, _, value in options if name in _OUR_OPTIONS}
+    others = "&".join("".join(option) for option in options if option[0] not in ours)
+    return f"{place}?{others}" if others else place, ours

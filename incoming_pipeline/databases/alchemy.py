@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import sqlalchemy as sa
 
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.databases.alchemy_types import column_of, sql_type
 from incoming_pipeline.databases.backend import Backend, Relation
 from incoming_pipeline.databases.session import Row
@@ -72,10 +73,11 @@ class Alchemy(Backend):
             self._connect_seconds = float(str(url.query.get("connect_timeout", CONNECT_SECONDS)))
             return self._engine(url, file)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
-            problem = f"its driver is missing ({error}). {self.install}"
+            problem = f"its driver is missing ({redact(str(error))}). {self.install}"
         except (ValueError, sa.exc.ArgumentError) as error:
-            problem = f"its URL is not understood ({error}). Correct it under `databases`"
-        raise ConfigError(f"database {self.url.name}: {self.url.redact(problem)}")
+            problem = f"its URL is not understood ({redact(str(error))})"
+            problem += ". Correct it under `databases`"
+        raise ConfigError(f"database {self.url.name}: {problem}")
 
     def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
         return sa.create_engine(url, poolclass=sa.NullPool)
@@ -254,7 +256,7 @@ class Alchemy(Backend):
     # Rows
 
     def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
-        sql = self._spell(self.insert_sql(self.qualified(table), table.names))
+        sql = self.insert_sql(self.qualified(table), table.names)
         for frame in frames:
             for part in frame.iter_slices(ROWS_PER_INSERT):
                 with self.statement():
@@ -263,7 +265,7 @@ class Alchemy(Backend):
     def _insert_many(self, sql: str, rows: list[Row]) -> None:
         with self._cursor() as cursor:
             named = self.dialect.paramstyle == "named"
-            cursor.executemany(sql, list(map(self._bind, rows)) if named else rows)
+            cursor.executemany(self._spell(sql), list(map(self._bind, rows)) if named else rows)
 
     def insert_new(self, table: str, rows: Sequence[Mapping[str, object]]) -> list[int]:
         values = [value for row in rows for value in row.values()]

@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from incoming_pipeline.databases.session import Session
 from incoming_pipeline.databases.statements import PARAM
-from incoming_pipeline.model.errors import ConfigError
+from incoming_pipeline.model.errors import ConfigError, DatabaseFault
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import ColumnType
 
@@ -113,6 +113,13 @@ class Backend(Session):
 
     @abstractmethod
     def schemas(self) -> list[str]: ...
+
+    def schemas_with(self, table: str) -> list[str]:
+        """Those that have a table of this name, as far as the database tells."""
+        sql = f"SELECT TABLE_SCHEMA FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME = {PARAM}"
+        with suppress(DatabaseFault):
+            return [schema for (schema,) in self.query(sql, [table])]
+        return []
 
     def schemas_like(self, schema: str) -> list[str]:
         return [name for name in self.schemas() if name.lower() == schema.lower()]
@@ -229,7 +236,12 @@ class Backend(Session):
 
     def insert_sql(self, table: str, names: Collection[str], rows: int = 1) -> str:
         values = ", ".join([f"({', '.join(PARAM * len(names))})"] * rows)
-        return f"INSERT INTO {table} ({self.quote_all(names)}) VALUES {values}"
+        insert = f"INSERT{self.on_conflict(table)} INTO {table}"
+        return f"{insert} ({self.quote_all(names)}) VALUES {values}"
+
+    def on_conflict(self, table: str) -> str:
+        """What follows INSERT or UPDATE, so that a row that breaks a constraint is an error."""
+        return ""
 
     def limit(self, count: int) -> str:
         return f"LIMIT {count}"
@@ -269,13 +281,16 @@ class Backend(Session):
     def update_from(self, table: Relation, stage: Relation, names: Sequence[str], on: str) -> int:
         source = self.quote(stage.name)
         values = ", ".join(f"{name} = {source}.{name}" for name in map(self.quote, names))
+        target = self.qualified(table)
         return self.change(
-            f"UPDATE {self.qualified(table)} SET {values} FROM {self.qualified(stage)} WHERE {on}"
+            f"UPDATE{self.on_conflict(target)} {target} SET {values} "
+            f"FROM {self.qualified(stage)} WHERE {on}"
         )
 
     def insert_unmatched(self, table: Relation, stage: Relation, on: str) -> int:
         target, names = self.qualified(table), self.quote_all(table.names)
         return self.change(
-            f"INSERT INTO {target} ({names}) SELECT {names} FROM {self.qualified(stage)} "
+            f"INSERT{self.on_conflict(target)} INTO {target} ({names}) "
+            f"SELECT {names} FROM {self.qualified(stage)} "
             f"WHERE NOT EXISTS (SELECT 1 FROM {target} WHERE {on})"
         )

@@ -2,6 +2,12 @@
 
 from incoming_pipeline.databases.backend import Backend, Relation
 from incoming_pipeline.databases.ledger import Ledger
+from incoming_pipeline.databases.ledger_place import (
+    find_state,
+    intended_schema,
+    note_use,
+    refuse_second_ledger,
+)
 from incoming_pipeline.databases.ledger_tables import (
     FILES,
     FORMAT,
@@ -9,23 +15,27 @@ from incoming_pipeline.databases.ledger_tables import (
     STATE,
     ensure_table,
 )
-from incoming_pipeline.model.errors import ConfigError, DatabaseFault
+from incoming_pipeline.model.errors import ConfigError, DatabaseBusy, DatabaseFault
 
 
 def open_ledger(backend: Backend) -> Ledger:
     schema, version = _installed(backend)
-    if version == FORMAT:
-        return Ledger(backend, schema, FILES.types)
+    if not version:
+        refuse_second_ledger(backend)
+    if backend.read_only and version < FORMAT:
+        stored = backend.find_in(schema, FILES.name) if version else None
+        return Ledger(backend, schema, stored.names if stored else ())
+    if version < FORMAT:
+        schema = _migrate(backend)
     if not backend.read_only:
-        return Ledger(backend, _migrate(backend), FILES.types)
-    stored = backend.tables_like(schema, FILES.name) if version else []
-    return Ledger(backend, schema, stored[0].names if stored else ())
+        note_use(backend, schema)
+    return Ledger(backend, schema, FILES.types)
 
 
 def _installed(backend: Backend) -> tuple[str, int]:
     """The ledger's schema and format version, which is 0 before there is a ledger."""
-    if not (state := backend.find(STATE.name)):
-        return backend.default_schema, 0
+    if not (state := find_state(backend)):
+        return intended_schema(backend), 0
     [(version,)] = backend.query(f"SELECT MAX(format_version) FROM {backend.qualified(state)}")
     if version and version > FORMAT:
         raise ConfigError(
@@ -42,11 +52,14 @@ def _migrate(backend: Backend) -> str:
         if version == FORMAT:
             return schema
         try:
+            if backend.url.ledger_schema:
+                schema = backend.ensure_schema(schema)
             for table in (FILES, REJECTS, STATE):
                 ensure_table(backend, schema, table)
+        except DatabaseBusy:
+            raise
         except DatabaseFault as fault:
-            task = f"migrated from format {version}" if version else "created"
-            raise type(fault)(f"the ledger could not be {task}: {fault}") from None
+            raise _refused(backend, schema, version, fault) from None
         files, state = (backend.qualified(Relation(schema, one.name)) for one in (FILES, STATE))
         if not backend.change(f"UPDATE {state} SET format_version = {FORMAT}"):
             backend.change(
@@ -54,3 +67,13 @@ def _migrate(backend: Backend) -> str:
                 f"SELECT {FORMAT}, COALESCE(MAX(id), 0) FROM {files}"
             )
     return schema
+
+
+def _refused(backend: Backend, schema: str, version: int, fault: DatabaseFault) -> DatabaseFault:
+    if version:
+        task, advice = f"migrated from format {version}", "Run once with a role that may alter it"
+    else:
+        task = f"created in the schema {schema}"
+        advice = "Let the role create tables there, or put ledger_schema=NAME in the database's URL"
+    message = f"the ledger could not be {task}: {fault}"
+    return DatabaseFault(message if backend.url.file else f"{message}. {advice}")

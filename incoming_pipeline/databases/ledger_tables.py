@@ -118,7 +118,11 @@ STATE = LedgerTable(
     types={"format_version": "integer", "last_id": "integer"},
 )
 
+SERVED = LedgerTable("_incoming_serves", key=("default_schema",), types={"default_schema": "text"})
+"""Only beside a ledger that `ledger_schema` places."""
+
 WIDTHS = {
+    "default_schema": 200,
     "feed": 200,
     "file_name": 500,
     "partition_key": 500,

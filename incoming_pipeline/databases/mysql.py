@@ -27,6 +27,12 @@ if TYPE_CHECKING:
     import polars as pl
 
 BYTES_PER_INSERT = 1_000_000
+ROW_NUMBER = "_incoming_row BIGINT AUTO_INCREMENT PRIMARY KEY"
+"""For a server that wants a primary key on every table."""
+REQUIRES_PRIMARY_KEY = (
+    "SHOW VARIABLES WHERE value = 'ON' "
+    "AND variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key')"
+)
 LOCK_WAIT_TIMEOUT, NO_SUCH_DATABASE, NO_SUCH_TABLE = 1205, 1049, 1146
 
 
@@ -34,7 +40,7 @@ class MySQL(Alchemy):
     syntax = Syntax(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""", line_comment=r"#|--(?=\s)")
     ended_midway = f"{ENDED_MIDWAY}, and any TRUNCATE, CREATE, ALTER or DROP, which commit too"
     several_results = True
-    install = 'Run: pip install "incoming[mysql]"'
+    install = 'Run: pip install "pymysql[rsa]"'
     key_characters = 768
     _awaited: tuple[str, str] | None = None
     """The name and the subject of the lock that is being taken."""
@@ -167,7 +173,8 @@ class MySQL(Alchemy):
                 + (remedy if engine else "Set `table` to the table behind it")
             )
         rows = self.query(f"SHOW FULL COLUMNS FROM {self.qualified(table)}")
-        return replace(table, columns=tuple(map(described, rows)))
+        seen = [row for row in rows if not re.search("auto_increment.*INVISIBLE", row[6])]
+        return replace(table, columns=tuple(map(described, seen)))
 
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         native = f"varchar({width})" if width and type == TEXT else NATIVE.get(type.kind, str(type))
@@ -189,6 +196,8 @@ class MySQL(Alchemy):
     ) -> None:
         """In one statement, as each would commit."""
         parts = [self.definitions(table, key), *(f"KEY ({self.quote_all(i)})" for i in indexes)]
+        if not key and self.query(REQUIRES_PRIMARY_KEY):
+            parts.append(f"{ROW_NUMBER} INVISIBLE")
         self.query(
             f"CREATE TABLE {self.qualified(table)} ({', '.join(parts)}) "
             f"ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {self._collation}"
@@ -222,7 +231,7 @@ class MySQL(Alchemy):
 
     def _insert_many(self, sql: str, rows: list[Row]) -> None:
         """`executemany` would hide the warnings of all but the last of its statements."""
-        head, _, marks = sql.rpartition(" VALUES ")
+        head, _, marks = self._spell(sql).rpartition(" VALUES ")
         with self._cursor() as cursor:
             values, size = [], 0
             for number, row in enumerate(rows, 1):
@@ -252,7 +261,8 @@ class MySQL(Alchemy):
         )
         self.drop_stage(stage)  # A rollback leaves it behind.
         self.query(
-            f"CREATE TEMPORARY TABLE {self.qualified(stage)} (KEY ({index})) {self.no_rows(table)}"
+            f"CREATE TEMPORARY TABLE {self.qualified(stage)} ({ROW_NUMBER}, KEY ({index})) "
+            + self.no_rows(table)
         )
         return stage
 

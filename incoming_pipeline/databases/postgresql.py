@@ -183,6 +183,14 @@ class PostgreSQL(Alchemy):
     def new_column(self, name: str, type: ColumnType, width: int | None = None) -> TableColumn:
         return _typed(name, NATIVE.get(type.kind, f"numeric({type.precision},{type.scale})"))
 
+    def create_table(
+        self, table: Relation, key: Sequence[str] = (), indexes: Sequence[Sequence[str]] = ()
+    ) -> None:
+        super().create_table(table, key, indexes)
+        if not key:
+            # Otherwise a publication would forbid deleting its rows.
+            self.query(f"ALTER TABLE {self.qualified(table)} REPLICA IDENTITY FULL")
+
     # Locks
 
     def hold_lock(self, subject: str) -> None:

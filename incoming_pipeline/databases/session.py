@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 from incoming_pipeline.config import DatabaseUrl
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.databases.file_queue import queue_for
 from incoming_pipeline.databases.statements import Syntax
 from incoming_pipeline.databases.watchdog import OnWait, Wait, Watchdog
@@ -66,7 +67,8 @@ class Session(ABC):
         if file:
             self.wanted = self.resources.enter_context(queue_for(file, self.watchdog))
         try:
-            with self.translating():
+            # Connecting has a time limit of its own.
+            with self.translating(timed=False):
                 self._connect(file)
         except DatabaseBusy:
             raise
@@ -143,8 +145,8 @@ class Session(ABC):
         except BaseException as error:
             stopped, ended = self.watchdog.fault, self._abandon()
             if ended and isinstance(error, Exception) and not isinstance(error, CommittedMidway):
-                after = self.url.redact(f"{self.ended_midway}. It then failed: {error}")
-                raise_alone(CommittedMidway(after))
+                cause = error if isinstance(error, IncomingError) else redact(str(error))
+                raise_alone(CommittedMidway(f"{self.ended_midway}. It then failed: {cause}"))
             if isinstance(error, Exception) and stopped:
                 raise_alone(stopped)
             raise
@@ -176,7 +178,7 @@ class Session(ABC):
             raise DatabaseFault(f"database {self.url.name}: this transaction has failed already")
 
     def _fault(self, error: Exception) -> DatabaseFault:
-        message = f"database {self.url.name}: {self.url.redact(str(error).strip())}"
+        message = f"database {self.url.name}: {redact(str(error).strip())}"
         if self._is_lock_timeout(error):
             return DatabaseBusy(
                 f"{message}. Another connection holds a lock. Free it there, or raise `timeout` "

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from incoming_pipeline.databases.alchemy import Alchemy
+from incoming_pipeline.databases.alchemy import ROWS_PER_INSERT, Alchemy
 from incoming_pipeline.databases.backend import Relation
 from incoming_pipeline.databases.file_locks import locks_on, wait_for_program
 from incoming_pipeline.databases.limits import decimal_column
 from incoming_pipeline.databases.session import Row
+from incoming_pipeline.databases.sqlite_keys import ForeignKeys
 from incoming_pipeline.databases.statements import PARAM, STANDARD_QUOTING, Syntax
-from incoming_pipeline.model.errors import CommittedMidway
+from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import INTEGER, TEXT, ColumnType, Kind
 
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 PENDING_BYTE = 2**30
 """The byte that a writer locks while it waits for the readers to leave."""
 DIGITS_OF_A_REAL = 15
+NUMBER = r"^[[:space:]]*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?[[:space:]]*$"
+PLAIN_FRACTION = r"^-?([1-9][0-9]*\.[0-9]*|0\.0{0,3}([1-9][0-9]*)?)[1-9]$"
+"""One that SQLite spells the same when it is read back."""
 NAMED_KINDS: dict[str, Kind] = {
     "BOOL": "boolean",
     "BOOLEAN": "boolean",
@@ -47,6 +51,7 @@ class SQLite(Alchemy):
 
     def _engine(self, url: sa.URL, file: Path | None) -> sa.Engine:
         self._file = file or Path()
+        self._definitions: dict[str, str] = {}
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file) if file else None),
             poolclass=sa.NullPool,
@@ -59,6 +64,7 @@ class SQLite(Alchemy):
             },
         )
         sa.event.listen(engine, "before_cursor_execute", self._stay_in_transaction)
+        sa.event.listen(engine, "commit", self._commit_when_readers_leave)
         return engine
 
     def _set_up(self, driver_connection: Any) -> None:
@@ -80,20 +86,18 @@ class SQLite(Alchemy):
     def _pause(self) -> None:
         self.watchdog.pause(lambda: wait_for_program(self._file))
 
-    def _insert_many(self, sql: str, rows: list[Row]) -> None:
-        # SQLite would go on in memory, for as long as a reader keeps it from writing.
-        while self._is_kept_from_writing():
-            self._pause()
-        super()._insert_many(sql, rows)
-
     def _is_kept_from_writing(self) -> bool:
         locks, own = locks_on(self._file), os.getpid()
         return (own, "WRITE", PENDING_BYTE) in locks and any(lock[0] != own for lock in locks)
 
     def _commit(self) -> None:
+        self._foreign_keys.check()
+        super()._commit()
+
+    def _commit_when_readers_leave(self, *_: object) -> None:
+        """The driver's own commit, which follows, would fail at once."""
         if self._is_open():
             self._query("COMMIT")
-        super()._commit()
 
     def _roll_back_lent(self) -> bool:
         """SQLite itself rolls back when a write is interrupted, and the mark goes with that."""
@@ -109,6 +113,7 @@ class SQLite(Alchemy):
 
     def _begin(self) -> None:
         super()._begin()
+        self._foreign_keys = ForeignKeys(self)
         # A reader that turns writer is refused at once, where a writer from the start can wait.
         self._query("BEGIN" if self.read_only else "BEGIN IMMEDIATE")
 
@@ -127,18 +132,34 @@ class SQLite(Alchemy):
 
     def tables_like(self, schema: str | None, name: str) -> list[Relation]:
         tables = self.query(
-            "SELECT name FROM main.sqlite_master "
+            "SELECT name, sql FROM main.sqlite_master "
             f"WHERE type IN ('table', 'view') AND name = {PARAM} COLLATE NOCASE",
             [name],
         )
-        return [Relation("main", table, self._columns(table)) for (table,) in tables]
+        for table, definition in tables:
+            self._definitions[self.qualified(Relation("main", table))] = definition
+        return [Relation("main", table, self._columns(table)) for table, _ in tables]
+
+    def find_for_writing(self, name: str) -> Relation | None:
+        if found := self.find(name):
+            self._foreign_keys.watch(found.name)
+        return found
+
+    def schemas_with(self, table: str) -> list[str]:
+        return []
+
+    def _is_defined_with(self, table: str, pattern: str) -> bool:
+        return bool(re.search(pattern, self._definitions.get(table, ""), re.I))
 
     def _columns(self, table: str) -> tuple[TableColumn, ...]:
         rows = self.query(f"PRAGMA main.table_xinfo({self.quote(table)})")
+        target = self.qualified(Relation("main", table))
+        # There, ANY keeps a value as it is, as no type at all does elsewhere.
+        is_strict = self._is_defined_with(target, r"\)[\w\s,]*\bSTRICT\b[\w\s,]*$")
         is_rowid = [native.upper() for _, _, native, _, _, key, _ in rows if key] == ["INTEGER"]
         return tuple(
             replace(
-                _typed(name, native),
+                _typed(name, "" if is_strict and native.upper() == "ANY" else native),
                 nullable=not not_null,
                 has_default=default is not None or bool(hidden or (key and is_rowid)),
                 generated=bool(hidden),
@@ -167,11 +188,48 @@ class SQLite(Alchemy):
     def indexable(self, table: Relation) -> str:
         return self.quote(table.name)
 
+    def on_conflict(self, table: str) -> str:
+        """Not for every table, since it would also overrule an OR IGNORE in its triggers."""
+        return " OR ABORT" if self._is_defined_with(table, r"\bON\s+CONFLICT\b") else ""
+
     def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
-        super().copy(table, map(_as_stored, frames))
+        target = self.qualified(table)
+        sql = self._spell(self.insert_sql(target, table.names))
+        is_view = self._is_defined_with(target, r"^CREATE VIEW")
+        at_risk = [column for column in table.columns if _makes_numbers_of_text(column)]
+        for frame in frames:
+            for column in at_risk:
+                _refuse_altered_text(column, frame[column.name])
+            for part in _as_stored(frame).iter_slices(ROWS_PER_INSERT):
+                with self.statement(), self._cursor() as cursor:
+                    # SQLite would go on in memory, for as long as a reader keeps it from writing.
+                    while self._is_kept_from_writing():
+                        self._pause()
+                    cursor.executemany(sql, part.rows())
+                    if cursor.rowcount != part.height and not is_view:
+                        raise DatabaseFault(
+                            f"table {table.name}: a trigger dropped rows, which would count as "
+                            "loaded. Remove its RAISE(IGNORE), or drop them in a `transform`"
+                        )
 
     def exact_text(self, expression: str) -> str:
         return f"{expression} COLLATE BINARY"
+
+
+def _makes_numbers_of_text(column: TableColumn) -> bool:
+    """A type that SQLite does not know, such as STRING, has numeric affinity."""
+    return column.type == TEXT and not re.search("CHAR|CLOB|TEXT|BLOB|^$", column.native, re.I)
+
+
+def _refuse_altered_text(column: TableColumn, text: "pl.Series") -> None:
+    numbers = text.filter(text.str.contains(NUMBER))
+    whole = numbers.str.to_integer(strict=False).cast(str).eq_missing(numbers)
+    fraction = numbers.str.contains(PLAIN_FRACTION) & (numbers.str.len_bytes() <= DIGITS_OF_A_REAL)
+    if not (whole | fraction).all():
+        raise DatabaseFault(
+            f"column {column.name} is declared {column.native}, so SQLite would store text that "
+            "looks like a number as that number, such as 007 as 7. Declare the column TEXT"
+        )
 
 
 def _as_stored(frame: "pl.DataFrame") -> "pl.DataFrame":

@@ -1,7 +1,10 @@
 """SQL Server, where it departs from the standard. It has not been run against a server."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy.dialects import mssql
@@ -9,9 +12,39 @@ from sqlalchemy.dialects import mssql
 from incoming_pipeline.databases.alchemy import Alchemy
 from incoming_pipeline.databases.backend import STAGE, Relation
 from incoming_pipeline.databases.limits import decimal_column, integer_column
+from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, STANDARD_QUOTING, Syntax
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import ColumnType
+
+
+def with_values(sql: str, params: Sequence[object]) -> str:
+    """The statement with its values written in.
+
+    pymssql would write them in too, but it cuts times to milliseconds, takes any `%s` or `%d` in
+    the statement for a value's place, and has no way to escape that.
+    """
+    values = iter(params)
+    return re.sub(PARAM, lambda _: _literal(next(values)), sql)
+
+
+def _literal(value: object) -> str:
+    match value:
+        case None:
+            return "NULL"
+        case int() | float() | Decimal():
+            # An exponent makes a float, and after a minus sign another would begin a comment.
+            spelled = f"{value:.16e}" if isinstance(value, float) else f"{Decimal(value):f}"
+            return f" {spelled}" if spelled.startswith("-") else spelled
+        case datetime():
+            # The older DATETIME type refuses more than three digits.
+            digits = "microseconds" if value.microsecond % 1000 else "milliseconds"
+            return f"'{value.isoformat(timespec=digits)}'"
+        case bytes():
+            return f"0x{value.hex()}"
+    # In one literal, a backslash and a line break after it would both be dropped.
+    parts = [f"N'{part}'" for part in re.split(r"(?<=\\)(?=\r?\n)", str(value).replace("'", "''"))]
+    return " + ".join([f"CAST({parts[0]} AS NVARCHAR(MAX))", *parts[1:]]) if parts[1:] else parts[0]
 
 
 class SQLServer(Alchemy):
@@ -20,6 +53,18 @@ class SQLServer(Alchemy):
     several_results = True
     values_per_statement = 2000
     install = "Install the driver that its URL names, such as pymssql"
+
+    def _execute(self, cursor: Any, sql: str, params: Sequence[object]) -> list[Row]:
+        if self.dialect.driver == "pymssql":
+            sql, params = with_values(sql, params), ()
+        return super()._execute(cursor, sql, params)
+
+    def _insert_many(self, sql: str, rows: list[Row]) -> None:
+        if self.dialect.driver != "pymssql":
+            super()._insert_many(sql, rows)
+            return
+        for row in rows:
+            self._query(sql, row)
 
     def _transaction_id(self) -> int:
         return int(self._query("SELECT CURRENT_TRANSACTION_ID()")[0][0])

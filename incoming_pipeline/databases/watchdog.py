@@ -132,8 +132,8 @@ class Watchdog:
     def pause(self, find_wait: Callable[[], Wait]) -> None:
         """Within a call, between two tries for something that is held."""
         self.check()
-        if statement := self._statement:
-            statement.find_wait = find_wait
+        self._statement = statement = self._statement or _Statement()
+        statement.find_wait = find_wait
         time.sleep(PAUSE)
 
     # On its own thread

@@ -143,7 +143,7 @@ def _write_variables(path: Path, variables: dict[str, str]) -> None:
 @contextmanager
 def on_loopback(project: Project, port: int, workers: int) -> Iterator[Cluster]:
     if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
-        raise ConfigError('A cluster needs its extra. Run: pip install "incoming[cluster]"')
+        raise ConfigError('A cluster needs its extra. In the clone, run: pip install ".[cluster]"')
     home = project.root / ".incoming" / "cluster"
     home.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

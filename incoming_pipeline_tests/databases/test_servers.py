@@ -107,9 +107,9 @@ def test_a_server_that_never_answers_is_given_up_on(scheme):
             pass
 
 
-def test_a_missing_driver_names_the_extra(mariadb_url, monkeypatch):
+def test_a_missing_driver_says_how_to_install_it(mariadb_url, monkeypatch):
     monkeypatch.setitem(sys.modules, "pymysql.constants", None)
-    with pytest.raises(ConfigError, match=r"incoming\[mysql\]"), opened(mariadb_url):
+    with pytest.raises(ConfigError, match=r"pymysql\[rsa\]"), opened(mariadb_url):
         pass
     with pytest.raises(ConfigError, match="driver is missing"), opened("nosuch:///x"):
         pass

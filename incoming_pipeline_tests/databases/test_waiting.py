@@ -166,7 +166,7 @@ def test_sqlite_waits_for_a_writer_before_its_first_read(tmp_path, read_only):
     with (
         locked_by_another_program(url, "BEGIN EXCLUSIVE") as described,
         pytest.raises(DatabaseBusy, match=described),
-        opened(url, read_only=read_only, timeout=0.3),
+        opened(url, read_only=read_only, timeout=1),
     ):
         pass
 
@@ -201,7 +201,7 @@ def test_with_a_timeout_our_own_load_is_not_waited_for_longer(url):
     with opened(url) as db, db.transaction():
         db.lock_table("t")
         with pytest.raises(DatabaseBusy, match="another load"):
-            load(url, timeout=0.5)
+            load(url, timeout=1)
 
 
 @pytest.mark.slow
@@ -224,8 +224,8 @@ def test_a_tables_lock_ends_with_its_transaction_and_covers_no_other_table(serve
 @pytest.mark.parametrize("by_handler", [False, True])
 def test_a_slow_statement_is_stopped_and_the_connection_goes_on(url, by_handler):
     endless = ENDLESS[kind(url)]
-    with opened(url, timeout=0.5) as db:
-        stopped = pytest.raises(DatabaseFault, match=r"stopped after 0\.5s.*`timeout`")
+    with opened(url, timeout=1) as db:
+        stopped = pytest.raises(DatabaseFault, match=r"stopped after 1s.*`timeout`")
         with stopped as raised, db.transaction():
             db.ledger.begin(entry(1))
             with db.lend():
@@ -238,15 +238,15 @@ def test_a_slow_statement_is_stopped_and_the_connection_goes_on(url, by_handler)
 
 
 def test_a_handlers_own_work_is_no_statement(url):
-    with opened(url, timeout=0.5) as db, db.transaction(), db.lend():
+    with opened(url, timeout=1) as db, db.transaction(), db.lend():
         select(db, "SELECT 1")
-        time.sleep(0.8)
+        time.sleep(1.3)
         assert select(db, "SELECT a FROM t") == [(1,)]
 
 
 @pytest.mark.slow
 def test_a_server_that_stops_answering_is_given_up_on(mariadb_server, mariadb_url):
-    with opened(mariadb_url, timeout=0.5) as db:
+    with opened(mariadb_url, timeout=1) as db:
         os.kill(mariadb_server.process.pid, signal.SIGSTOP)
         try:
             with pytest.raises(DatabaseFault, match="stopped after"):

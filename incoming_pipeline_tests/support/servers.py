@@ -1,4 +1,4 @@
-"""Throwaway database servers on loopback, from Debian's packages.
+"""Throwaway database servers on loopback, from Debian's packages or, for MySQL, conda-forge's.
 
 with PostgresServer() as server:
     url = server.new_database()
@@ -32,6 +32,7 @@ class Server:
     """`durable=False` skips fsync, which only a crash of the whole machine would show."""
 
     password = PASSWORD
+    runs_as_root = False
 
     def __init__(self, *options, durable=False):
         self.options = [*options, *(() if durable else self.without_fsync)]
@@ -50,8 +51,8 @@ class Server:
         return all(map(cls.program, cls.programs))
 
     def __enter__(self):
-        # Neither server runs as root.
-        self._account = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+        demoted = os.geteuid() == 0 and not self.runs_as_root
+        self._account = {"user": "nobody", "extra_groups": []} if demoted else {}
         self.folder = Path(tempfile.mkdtemp(prefix="incoming-server-"))
         try:
             if self._account:
@@ -194,7 +195,7 @@ class MariaDBServer(Server):
             "GRANT ALL ON *.* TO incoming@'127.0.0.1' WITH GRANT OPTION;\n"
         )
         return [
-            self.program("mariadbd"),
+            self.program(self.programs[-1]),
             *self._files(),
             f"--port={self.port}",
             "--bind-address=127.0.0.1",
@@ -206,3 +207,20 @@ class MariaDBServer(Server):
 
     def _files(self):
         return ["--no-defaults", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+
+
+class MySQLServer(MariaDBServer):
+    chosen = os.environ.get("INCOMING_TESTS_MYSQLD")
+    programs = (chosen and str(Path(chosen).absolute()),)
+    # It may be installed where nobody else can read it.
+    runs_as_root = True
+    without_fsync = ("--innodb-flush-method=nosync", "--skip-log-bin", "--innodb-doublewrite=OFF")
+
+    def _install_command(self):
+        return [self.programs[0], *self._files(), "--initialize-insecure"]
+
+    def _serve_command(self):
+        return [*super()._serve_command(), "--mysqlx=OFF", "--local-infile=ON"]
+
+    def _files(self):
+        return [*super()._files(), *(["--user=root"] if os.geteuid() == 0 else [])]
