@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from incoming_pipeline.cli.interrupts import exit_on_ctrl_c
+from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.config import Project, find_config, load_project
 from incoming_pipeline.reporting import logs
 
@@ -32,6 +33,20 @@ class Options:
     verbose: bool
 
 
+class _Waits(logging.Handler):
+    """Says what a command has been waiting for."""
+
+    def __init__(self, *, is_run: bool) -> None:
+        super().__init__()
+        self._is_run = is_run
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if vars(record).get("outcome") == "waiting":
+            # Runs that overlap take turns, which is nothing for cron to send mail about.
+            is_routine = self._is_run and record.levelno < logging.WARNING
+            (say if is_routine else complain)(f"{vars(record)['feed']}: {record.getMessage()}")
+
+
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  incoming {line}" for line in lines)
 
@@ -49,8 +64,8 @@ def root(
 ) -> None:
     """Load files whole, once, in order and exactly, or stop and say why.
 
-    Exit codes: 0 success; 1 a file failed or a feed is blocked; 2 wrong usage or configuration;
-    3 --wait ran out.
+    Exit codes: 0 success; 1 a file failed, or a feed is blocked or stalled; 2 wrong usage or
+    configuration; 3 --wait ran out.
     """
     context.obj = Options(config, verbose)
 
@@ -62,4 +77,6 @@ def open_project(context: typer.Context, path: Path | None = None) -> Project:
     project = load_project(find_config(path or options.config))
     # Commands print their own failures, so the console shows only those of logs and alerts.
     logs.configure(project, logging.INFO if options.verbose else logging.ERROR)
+    if not options.verbose:
+        logs.LOGGER.addHandler(_Waits(is_run=context.info_name == "run"))
     return project

@@ -11,10 +11,12 @@ from incoming_pipeline.cli.app import AsJson, app, examples, open_project
 from incoming_pipeline.cli.output import complain, indented, say, table
 from incoming_pipeline.config import Project
 from incoming_pipeline.model.errors import ConfigError, FileFault, PluginFault
-from incoming_pipeline.model.names import printable
+from incoming_pipeline.model.names import printable, shown
 from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.notices import notices
 
 AnyFeed = Annotated[str | None, typer.Argument(metavar="FEED")]
+_NEEDS_A_PERSON = ("blocked", "stalled", "overdue")
 _HISTORY_SHOWN = 50
 _UNMATCHED_SHOWN = 5
 
@@ -23,7 +25,7 @@ def _print_json(value: object) -> None:
     say(json.dumps(value, indent=2, default=lambda moment: moment.isoformat()))
 
 
-def _feed_states(state: FeedState) -> list[dict[str, Any]]:
+def _feed_states(project: Project, state: FeedState) -> list[dict[str, Any]]:
     return [
         {
             "name": listing.feed.name,
@@ -32,6 +34,7 @@ def _feed_states(state: FeedState) -> list[dict[str, Any]]:
             "reason": state.reason,
             "group": state.group.name if state.group.is_declared else None,
             "unmatched": [printable(name) for name in listing.unmatched],
+            "notices": notices(project, listing.feed),
         }
         for listing in state.listings
     ]
@@ -39,18 +42,18 @@ def _feed_states(state: FeedState) -> list[dict[str, Any]]:
 
 @app.command(epilog=examples("status", "status --json"))
 def status(context: typer.Context, as_json: AsJson = False) -> None:
-    """Show each feed's state and what to do next. Exits 1 if one is blocked or overdue."""
+    """Show each feed's state and what to do next. Exits 1 if one needs a person."""
     project = open_project(context)
     feeds = [
         state
         for group in project.groups.values()
-        for state in _feed_states(feed_state(project, group))
+        for state in _feed_states(project, feed_state(project, group))
     ]
     if as_json:
         _print_json({"feeds": feeds})
     else:
         _print_status(project, feeds)
-    raise typer.Exit(int(any(feed["state"] in ("blocked", "overdue") for feed in feeds)))
+    raise typer.Exit(int(any(feed["state"] in _NEEDS_A_PERSON for feed in feeds)))
 
 
 def _print_status(project: Project, feeds: list[dict[str, Any]]) -> None:
@@ -62,7 +65,7 @@ def _print_status(project: Project, feeds: list[dict[str, Any]]) -> None:
     say(header)
     for line, feed in zip(lines, feeds, strict=True):
         say(line)
-        if names := feed["unmatched"]:
+        if names := [shown(name) for name in feed["unmatched"]]:
             more = f" and {len(names) - _UNMATCHED_SHOWN} more" if names[_UNMATCHED_SHOWN:] else ""
             pattern = project.feeds[feed["name"]].pattern
             say(
@@ -70,6 +73,8 @@ def _print_status(project: Project, feeds: list[dict[str, Any]]) -> None:
                     f"In Input, not matching {pattern}: {', '.join(names[:_UNMATCHED_SHOWN])}{more}"
                 )
             )
+        for notice in feed["notices"]:
+            say(indented(f"Notice: {notice}"))
         # A group's reason stands once, under its last member.
         if feed["reason"] and project.group_of(feed["name"]).feeds[-1].name == feed["name"]:
             say(indented(feed["reason"]))
@@ -141,7 +146,7 @@ def _print_rejects(
     if len({row[0] for row in rows}) < entry.rows_rejected:
         rest = "the rejects CSV in Error" if entry.status != "loaded" else "--limit N, or --json"
         complain(
-            f"{entry.file_name} has {entry.rows_rejected:,} rejected records. For all, use {rest}."
+            f"{entry.label} has {entry.rows_rejected:,} rejected records. For all, use {rest}."
         )
 
 

@@ -8,13 +8,21 @@ import typer
 
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
 from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.progress import display
 from incoming_pipeline.cli.running import run_groups
 from incoming_pipeline.config.values import parse_duration
 from incoming_pipeline.folders import arrivals
 from incoming_pipeline.model.errors import ConfigError, Refused
-from incoming_pipeline.model.names import printable
+from incoming_pipeline.model.names import printable, shown
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+OnlyDelivery = Annotated[
+    str | None,
+    typer.Option(
+        "--delivery", metavar="FILE", help="A file's name or ledger id. Act on it, or refuse."
+    ),
+]
 
 
 def _duration(text: str) -> float:
@@ -37,7 +45,7 @@ def deliver(
     # In the order of loading, so that a sensor cannot take a later file first.
     for file in sorted(files, key=lambda file: arrivals.order_key(target, file.name)):
         arrivals.deliver(target, file)
-        say(f"{feed}: {printable(file.name)} is in Input")
+        say(f"{feed}: {shown(file.name)} is in Input")
 
 
 @app.command(
@@ -79,14 +87,15 @@ def retry(
         Path | None, typer.Option("--with", metavar="FILE", help="Load this file in its place.")
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Load a file that a seen-before or order rule stopped.")
+        bool, typer.Option("--force", help="Load a file that a rule or a guard has stopped.")
     ] = False,
+    delivery: OnlyDelivery = None,
 ) -> None:
     """Unblock a feed and go on loading. A file that has committed is only archived."""
     from incoming_pipeline.commands.retry import retry
 
     project = open_project(context)
-    retry(project, feed, force=force, corrected=corrected)
+    retry(project, feed, force=force, corrected=corrected, delivery=delivery)
     raise typer.Exit(run_groups(project, [project.group_of(feed)]))
 
 
@@ -109,6 +118,7 @@ def skip(
         str | None,
         typer.Option("--file", metavar="FILE", help="Run no process rule on this landed file."),
     ] = None,
+    delivery: OnlyDelivery = None,
 ) -> None:
     """Set the blocking file aside and unblock the feed. The ledger records why."""
     from incoming_pipeline.commands.process import skip_rule
@@ -116,15 +126,27 @@ def skip(
     from incoming_pipeline.commands.skip_missing import skip_missing
 
     project, reason = open_project(context), printable(reason)
-    if missing and file:
-        raise ConfigError("Give --missing or --file, not both.")
+    if sum(map(bool, (missing, file, delivery))) > 1:
+        raise ConfigError("Give only one of --missing, --file and --delivery.")
     if file:
         lines = [skip_rule(project.group_of(feed), file, reason)]
     elif missing:
         lines = skip_missing(project, feed, missing, reason)
     else:
-        lines = skip(project, feed, reason)
+        lines = skip(project, feed, reason, delivery=delivery)
     say("\n".join([*lines, f"To load what is waiting, run: incoming run {feed}"]))
+
+
+@app.command(epilog=examples("recover online"))
+def recover(context: typer.Context, feed: FeedName) -> None:
+    """Load the archives that a restored database has lost, in their order, and go on."""
+    from incoming_pipeline.commands.recover import recover
+
+    project = open_project(context)
+    with display() as progress:
+        recovered = recover(project, feed, progress)
+    say(f"{feed}: recovered {recovered:,} file(s) from Archive")
+    raise typer.Exit(run_groups(project, [project.group_of(feed)]))
 
 
 def _ask(plan: str, *, yes: bool) -> None:
@@ -158,10 +180,22 @@ def replay(
     with_sql: Annotated[
         bool, typer.Option("--with-sql", help="Run before_sql and after_sql too.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Bring back rows that the feed's SQL may have removed.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Rebuild a feed's rows from its archives. It uses today's settings, and is all or nothing."""
     from incoming_pipeline.commands.replay import replay
 
     project = open_project(context)
-    say(replay(project, feed, lambda plan: _ask(plan, yes=yes), without=without, with_sql=with_sql))
+    say(
+        replay(
+            project,
+            feed,
+            lambda plan: _ask(plan, yes=yes),
+            without=without,
+            with_sql=with_sql,
+            force=force,
+        )
+    )

@@ -1,18 +1,17 @@
 """Printing: results to standard output, the rest to standard error."""
 
-import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
 from typing import TextIO
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from incoming_pipeline.model.names import without_escapes
 
 
 def _write(text: str, stream: TextIO) -> None:
     # A file's name or value must not be able to steer the terminal.
-    plain = _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    plain = without_escapes(text)
     encoding = stream.encoding or "utf-8"
     stream.write(plain.encode(encoding, "backslashreplace").decode(encoding) + "\n")
     stream.flush()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from incoming_pipeline.cli.output import say
 from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.delivery.states import Claim
+from incoming_pipeline.model.names import shown
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -44,12 +45,14 @@ class Display:
                 self.files += 1
                 result = delivery.counts if delivery.outcome == "loaded" else delivery.outcome
                 note = f" ({delivery.note})" if delivery.note else ""
-                say(f"{delivery.feed}: {delivery.name}: {result}{note}")
+                say(f"{delivery.feed}: {delivery.label}: {result}{note}")
+                for notice in delivery.notices:
+                    say(f"{delivery.feed}: {delivery.label}: notice: {notice}")
 
     def processed(self, group: FeedGroup, file_name: str) -> None:
         with self._printing:
             self.files += 1
-            say(f"{group.name}: {file_name}: processed")
+            say(f"{group.name}: {shown(file_name)}: processed")
 
 
 @contextmanager

@@ -10,7 +10,9 @@ from incoming_pipeline.cli.progress import Display, display
 from incoming_pipeline.commands.load import Loader
 from incoming_pipeline.commands.run import Launcher, Outcome, Run
 from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.status.notices import folder_notices
 
 WAIT_RAN_OUT = 3
 
@@ -60,16 +62,22 @@ def _report(project: Project, outcome: Outcome) -> int:
     codes = [0]
     for error in outcome.errors:
         expected = isinstance(error, IncomingError | OSError)
-        complain(
-            project.redact(str(error) if expected else "".join(traceback.format_exception(error)))
-        )
+        trace = "".join(traceback.format_exception(error))
+        complain(str(error) if expected else redact(trace))
         codes.append(error.exit_code if isinstance(error, IncomingError) else 1)
     for name, state in sorted(outcome.states.items()):
         if state.blocked or state.rules.failed:
             complain(state.blocked or "\n".join(state.rules.failed.values()))
             codes.append(1)
+        elif state.stalled:
+            if name not in outcome.failed:
+                complain(state.stalled)
+            codes.append(1)
         elif state.overdue or (state.upcoming and state.upcoming.waits_for):
             complain(f"{name}: {state.reason}".replace(f"{name}: {name} ", f"{name} ", 1))
+        for feed in state.group.feeds:
+            for notice in folder_notices(project, feed).values():
+                say(f"{feed.name}: notice: {notice}")
     for name in outcome.unserved:
         complain(f"{name}: no file loaded before --wait ran out. See: incoming status")
     return max(codes) or (WAIT_RAN_OUT if outcome.unserved else 0)

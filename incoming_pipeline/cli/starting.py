@@ -53,7 +53,7 @@ databases:
 # To add a feed for a file: incoming add FILE
 feeds:
 """
-_IGNORED = ".env\n.incoming/\nfeeds/\nwarehouse.duckdb*\n"
+_IGNORED = ".env\n.incoming/\n.incoming-state/\nfeeds/\nwarehouse.duckdb*\n"
 
 
 def schema() -> str:

@@ -1,57 +1,60 @@
 """`doctor`: whether folders, databases, ledger, rows and archives are as they should be."""
 
-import os
 import shutil
 from collections.abc import Iterator
 
 from incoming_pipeline.config import Feed, FeedGroup, Project
-from incoming_pipeline.databases import Database, connect
+from incoming_pipeline.delivery import ledger_check
 from incoming_pipeline.delivery.claim_file import read_claim
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.staging import target_of
 from incoming_pipeline.delivery.user_code import import_plugins
+from incoming_pipeline.delivery.work import Locked, lock_feed
+from incoming_pipeline.folders import atomic, mounts
 from incoming_pipeline.folders.archives import unpack
-from incoming_pipeline.folders.arrivals import files_in, list_input
-from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.arrivals import list_input
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.table import Table
 from incoming_pipeline.status.feed_state import feed_state
 
 _SPARE_BYTES = 100 << 20
 
 
 def examine(project: Project, group: FeedGroup) -> Iterator[str]:
-    """The group's problems, each with what to do about it."""
+    """The problems of a feed or group, each with what to do about it."""
     if blocked := feed_state(project, group).blocked:
         yield blocked
     for feed in group.feeds:
         try:
-            yield from _folder_problems(feed)
             import_plugins(feed)
             # Under the lock, so that no load falls between reading the ledger and the table.
-            with GroupFolders(group).locked(), connect(group.database, read_only=True) as database:
-                entries = database.ledger.find(feed=feed.name, newest_first=False)
-                claim = read_claim(GroupFolders(group))
-                archives = {*files_in(Folders(feed.path).archive)}
-                problems = list(_table_problems(group, feed, database, entries))
-            yield from problems
-            claimed = {d.archive_name for d in claim.deliveries} if claim else set()
-            finished = [entry for entry in entries if entry.archive_name not in claimed]
-            yield from _archive_problems(feed, finished, archives - claimed)
+            with lock_feed(project, group, reads_only=True) as locked:
+                problems = list(_folder_problems(feed))
+                entries = locked.database.ledger.find(feed=feed.name, newest_first=False)
+                entries = [e for e in entries if not ledger_check.is_another_projects(feed, e)]
+                claim = read_claim(locked.folders)
+                claimed = {d.archive_name for d in claim.deliveries} if claim else set()
+                problems += _ledger_problems(locked, feed, entries, claimed)
+                problems += _table_problems(locked, feed, entries)
+            yield from (problem for problem in problems if problem not in (blocked or ""))
+            yield from _archive_problems(
+                feed, [e for e in entries if e.archive_name not in claimed]
+            )
         except (IncomingError, OSError) as error:
-            yield f"{feed.name}: {project.redact(str(error))}"
+            yield f"{feed.name}: {error}"
 
 
 def _folder_problems(feed: Feed) -> Iterator[str]:
     folders = Folders(feed.path)
-    folders.make()
-    for folder in folders.all:
-        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            yield f"{feed.name}: this user cannot write to {folder}. Change its permissions."
-    for folder in (folders.input, folders.error):
-        if folder.stat().st_dev != folders.process.stat().st_dev:
-            yield f"{feed.name}: {folder} is not on the file system of Process. Move it there."
+    try:
+        mounts.require_moves(feed)
+        _try_moves(feed)
+    except IncomingError as error:
+        yield f"{feed.name}: {error}"
+    except OSError as error:
+        yield f"{feed.name}: a file cannot be written and moved as a load would: {error}"
     listing = list_input(feed)
     largest = max((listing.arrival(name).seen.size for name in listing.waiting), default=0)
     # Typed rows can take twice the room of their text, and the archive is written beside both.
@@ -63,54 +66,83 @@ def _folder_problems(feed: Feed) -> Iterator[str]:
         )
 
 
-def _table_problems(
-    group: FeedGroup, feed: Feed, database: Database, entries: list[Entry]
+def _try_moves(feed: Feed) -> None:
+    """Take a hidden file the way that a delivery goes."""
+    folders = Folders(feed.path)
+    way = [atomic.temporary_in(each) for each in (folders.input, folders.process, folders.error)]
+    kept = [folders.archive, folders.state, folders.root]
+    if feed.folder:
+        kept.append(mounts.outside_state(feed.root, feed.name))
+    written = [way[0], *map(atomic.temporary_in, kept)]
+    try:
+        for path in written:
+            with atomic.writing(path) as file:
+                file.write(b"doctor")
+        atomic.move(way[0], way[1])
+        atomic.move(way[1], way[2])
+    finally:
+        atomic.remove_all(path for path in (*written, *way) if path.exists())
+
+
+def _ledger_problems(
+    locked: Locked, feed: Feed, entries: list[Entry], claimed: set[str]
 ) -> Iterator[str]:
     for entry in entries:
         if entry.status == "loading":
             yield f"{_subject(entry)} was committed midway by its SQL. See: incoming status"
+    ledger = locked.database.ledger
+    lost = [each for each in ledger_check.unknown_archives(feed, ledger, claimed) if each.is_lost]
+    if problem := ledger_check.describe_lost(locked.group.name, lost, ledger):
+        yield problem
+
+
+def _table_problems(locked: Locked, feed: Feed, entries: list[Entry]) -> Iterator[str]:
     if feed.handler:
         return
-    table, replay = (
-        target_of(feed, database).table,
-        f"To rebuild it, run: incoming replay {group.name}",
-    )
-    loaded = [entry for entry in entries if entry.status == "loaded"]
-    if not table.exists:
-        if loaded:
-            yield f"{feed.name}: files have loaded, but there is no table {table.name}. {replay}"
-        return
-    for column in feed.columns:
-        if not table.column(column.name) and not feed.transform:
+    table, mode = target_of(feed, locked.database).table, mode_of(feed)
+    try:
+        deletes = mode.deletes or feed.on_same_name == "replace"
+        locked.database.try_writing(table, deletes=deletes, updates=mode.updates)
+    except IncomingError as error:
+        yield f"{feed.name}: {error}"
+    for column in feed.columns if table.exists and not feed.transform else ():
+        if not table.column(column.name):
             yield (
                 f"{feed.name}: {table.name} has no column {column.name}. Add it, or correct "
                 "columns."
             )
+    if any(entry.status == "loaded" for entry in entries):
+        yield from _row_problems(locked, feed, table, entries)
+
+
+def _row_problems(locked: Locked, feed: Feed, table: Table, entries: list[Entry]) -> Iterator[str]:
+    group, mode = locked.group, mode_of(feed)
+    replay = f"run: incoming replay {group.name}"
+    if not table.exists:
+        absent = f"{feed.name}: files have loaded, but there is no table {table.name}."
+        yield f"{absent} To rebuild it, {replay}"
     # Users' SQL is free to move rows out of the table that it is given.
-    if feed.after_sql or feed.before_sql or group.after_sql or feed.process or not loaded:
-        return
-    counts = database.count_rows(table)
-    for entry, found in mode_of(feed).mismatches(feed, table, entries, counts):
-        expected = entry.rows_loaded if entry.status == "loaded" else 0
-        yield (
-            f"{_subject(entry)} should have {expected:,} rows in {table.name}, but has "
-            f"{found:,}. {replay}"
-        )
+    elif not group.runs_user_sql and not feed.process and not locked.project.rivals_of(feed):
+        for entry, found in mode.mismatches(
+            feed, table, entries, locked.database.count_rows(table)
+        ):
+            expected = entry.rows_loaded if entry.status == "loaded" else 0
+            went = entry.table_name and not feed.has_table(entry.table_name)
+            yield (
+                f"{_subject(entry)} should have {expected:,} rows in {table.name}, but has "
+                f"{found:,}.{f' It went to {entry.table_name}.' if went else ''} To rebuild the "
+                f"table, which also brings back rows that were deleted on purpose, {replay}"
+            )
 
 
-def _archive_problems(feed: Feed, entries: list[Entry], archives: set[str]) -> Iterator[str]:
+def _archive_problems(feed: Feed, entries: list[Entry]) -> Iterator[str]:
     for entry in entries:
         if entry.status == "loaded" or (entry.archive_name and entry.status != "loading"):
             try:
                 unpack(feed, entry)
             except Refused as error:
                 yield f"{feed.name}: {error}. Restore it from a backup."
-    if unknown := sorted(archives - {entry.archive_name for entry in entries}):
-        yield (
-            f"{feed.name}: the ledger does not know {len(unknown):,} file(s) in Archive, such as "
-            f"{unknown[0]}. If the database was restored or replaced, deliver them again."
-        )
 
 
 def _subject(entry: Entry) -> str:
-    return f"{entry.feed}: {entry.file_name} (id {entry.id})"
+    return f"{entry.feed}: {entry.label} (id {entry.id})"

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from incoming_pipeline.config import DatabaseUrl, FeedGroup, Project
-from incoming_pipeline.databases import connect
+from incoming_pipeline.config import DatabaseUrl, Feed, FeedGroup, Project
+from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 
@@ -14,13 +15,16 @@ Reject = tuple[int, str | None, str | None, str, str | None]
 
 def history(project: Project, name: str | None, **filters: object) -> list[Entry]:
     """Newest first, across all the databases that the feeds use."""
-    feeds: dict[DatabaseUrl, list[str]] = defaultdict(list)
+    feeds: dict[DatabaseUrl, list[Feed]] = defaultdict(list)
     for group in [project.group_of(name)] if name else project.groups.values():
-        feeds[group.database] += [f.name for f in group.feeds if name in (None, f.name, group.name)]
+        feeds[group.database] += [f for f in group.feeds if name in (None, f.name, group.name)]
     entries = []
-    for url, names in feeds.items():
-        with connect(url, read_only=True) as database:
-            entries += database.ledger.find(feed=tuple(names), **filters)  # type: ignore[arg-type]
+    for some in feeds.values():
+        # The ledger has a renamed feed under its earlier name until its next load.
+        names = {known: feed.name for feed in some for known in (feed.name, feed.was) if known}
+        with read_only(project.group_of(some[0].name)) as database:
+            found = database.ledger.find(feed=tuple(names), **filters)  # type: ignore[arg-type]
+        entries += [replace(entry, feed=names[entry.feed]) for entry in found]
     if len(feeds) > 1:
         entries.sort(key=lambda entry: entry.loaded_at or datetime.now(UTC), reverse=True)
     return entries
@@ -39,5 +43,5 @@ def pick(entries: Sequence[Entry], file: str, absent: str) -> Entry:
 
 
 def rejects_of(group: FeedGroup, entry: Entry) -> Iterator[Reject]:
-    with connect(group.database, read_only=True) as database:
+    with read_only(group) as database:
         yield from database.ledger.rejects(entry.id)

@@ -1,28 +1,29 @@
 """One run's loading of one feed: which delivery may go ahead, and handing it to the driver."""
 
-import logging
 import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from contextlib import contextmanager
 from importlib import import_module
 
 from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.databases import Database
 from incoming_pipeline.delivery import ledger_cache
 from incoming_pipeline.delivery.claim import new_claim
+from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.delivery.driver import Driver, Observer
+from incoming_pipeline.delivery.ledger_check import require_agreement
 from incoming_pipeline.delivery.overlap import in_background
 from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
-from incoming_pipeline.delivery.states import STEPS, State, Step
+from incoming_pipeline.delivery.states import STEPS, Claim, State, Step
 from incoming_pipeline.delivery.user_code import import_plugins
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
-from incoming_pipeline.folders.notes import Setback
+from incoming_pipeline.folders.mounts import require_moves
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError, Refused
-from incoming_pipeline.reporting.logs import log
 from incoming_pipeline.status.backlog import RecentListings, Upcoming, ready_files
 from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.stalls import record_attempt
 from incoming_pipeline.status.watch import record_state
 
 BACKLOG_FILES = 1000
@@ -91,9 +92,9 @@ class Loader:
             return
         # Imports stay in this thread, since two threads can each see half of the other's module.
         try:
-            self._check_settings()
-        except (IncomingError, OSError):
-            return
+            check_settings(self.group, self.locked.database)
+        except (IncomingError, OSError) as error:
+            raise self._stall(key, error) from None
         self.run_id = str(uuid.uuid4())
         if self.group.database.backend == "duckdb":
             self.locked.connection.supplied.clear()
@@ -155,36 +156,43 @@ class Loader:
             raise self._out_of_turn(key, f"{claim.key} comes first")
         if step > (claim.done if claim else Step.NONE) + 1:
             raise self._out_of_turn(key, "its earlier assets must be materialized first")
-        if claim:
-            claim.take_up(self.run_id)
-            work = self.locked.work_on(claim)
-            work.save()
-        elif claimed := self._claim(key, may_batch=may_batch):
-            work = claimed
-        else:
+        try:
+            work = self._resume(claim) if claim else self._claim(key, may_batch=may_batch)
+        except (Refused, FeedBlocked):
+            raise
+        except (IncomingError, OSError) as error:
+            raise self._stall(key, error) from None
+        if work is None:
             return None
+        record_attempt(self.locked.project, self.group, "start", None)
         self.driver = Driver(work, self._observer)
         return self.driver
 
+    def _resume(self, claim: Claim) -> Work:
+        work = self.locked.work_on(claim)
+        if claim.done < Step.LOAD and not claim.is_recovered:
+            require_agreement(work, claimed=[d.archive_name for d in claim.deliveries])
+            work.ledger_agrees = True
+        claim.take_up(self.run_id)
+        work.save()
+        return work
+
     def _claim(self, key: str, *, may_batch: bool) -> Work | None:
-        """A failure before the claim is saved does not block the feed."""
+        """A failure before the claim is saved stalls the feed, and does not block it."""
         locked = self.locked
-        try:
-            if not ledger_cache.exists(locked.folders):
-                ledger_cache.rebuild(locked.folders, locked.database.ledger)
-                if locked.folders.keys.is_finished(key):
-                    return None
-            found = self._settled(key)
-            self._check_settings()
-            work = self._new_work(found, may_batch=may_batch)
-            work.claim.run_id = self.run_id
-            work.save(new=True)
-        except Refused:
-            raise
-        except (IncomingError, OSError) as error:
-            raise self._could_not_start(key, error) from None
+        if not ledger_cache.exists(locked.folders):
+            ledger_cache.rebuild(locked.folders, locked.database.ledger)
+            if locked.folders.keys.is_finished(key):
+                return None
+        found = self._settled(key)
+        for feed in self.group.feeds:
+            require_moves(feed)
+        check_settings(self.group, locked.database)
+        require_agreement(locked, waiting=found.arrivals)
+        work = self._new_work(found, may_batch=may_batch)
+        work.claim.run_id, work.ledger_agrees = self.run_id, True
+        work.save(new=True)
         self._listings.remove(work.claim)
-        Setback.clear(locked.folders.state)
         return work
 
     def _settled(self, key: str) -> Upcoming:
@@ -197,14 +205,6 @@ class Loader:
             time.sleep(min(state.settles_in, 1))
         raise self._out_of_turn(key, f"{found.key} comes first" if found else "Input is empty")
 
-    def _check_settings(self) -> None:
-        """Find the faults of the settings, and of the database, that need no file."""
-        database = self.locked.database
-        for feed in self.group.feeds:
-            import_plugins(feed)
-            if not feed.handler and not feed.columns:
-                import_module("incoming_pipeline.delivery.staging").target_of(feed, database)
-
     def _new_work(self, found: Upcoming, *, may_batch: bool) -> Work:
         locked, keyed, read = self.locked, [(found.key, file) for file in found.arrivals], []
         if may_batch:
@@ -215,7 +215,7 @@ class Loader:
                 ready = ready_files(self.group, self._listings.get()[0], found, most)
                 read = read_batch(locked, [file for _, file in ready])
                 keyed = ready[: len(read)] or keyed
-        work = locked.work_on(new_claim(keyed, locked.database.ledger))
+        work = locked.work_on(new_claim(locked, keyed))
         work.read_ahead = {d.id: r for d, r in zip(work.claim.deliveries, read, strict=False)}
         return work
 
@@ -223,17 +223,34 @@ class Loader:
         name = self.group.name
         return Refused(f"{key} is out of turn in {name}: {why}. To go on, run: incoming run {name}")
 
-    def _could_not_start(self, key: str, error: Exception) -> IncomingError:
-        reason, name = self.locked.project.redact(str(error)), self.group.name
-        with suppress(OSError):
-            Setback(reason=reason, at=datetime.now(UTC)).write(self.locked.folders.state)
-        log(logging.WARNING, reason, feed=name, file=key, run=self.run_id, outcome="not claimed")
+    def _stall(self, key: str, error: Exception) -> IncomingError:
+        reason, name = str(error), self.group.name
+        record_attempt(self.locked.project, self.group, "start", reason)
         kind = type(error) if isinstance(error, IncomingError) else IncomingError
         return kind(
             f"{name} could not start: {reason}\n"
-            f"{key} stays in Input, and the feed is not blocked. Fix the cause, then run: "
-            f"incoming run {name}"
+            f"{key} waits, and the feed is not blocked but stalled. It goes on by itself once that "
+            f"is mended. To try now, run: incoming run {name}"
         )
+
+
+def check_settings(group: FeedGroup, database: Database) -> None:
+    """Find the faults of the settings that need no file."""
+    for feed in group.feeds:
+        import_plugins(feed)
+        if not feed.handler and not feed.columns:
+            import_module("incoming_pipeline.delivery.staging").target_of(feed, database)
+
+
+def try_to_start(project: Project, group: FeedGroup, timeout: float | None = None) -> None:
+    """For a feed that is stalled and has nothing to load: find out whether it still is."""
+    cause = None
+    try:
+        with read_only(group, timeout) as database:
+            check_settings(group, database)
+    except (IncomingError, OSError) as error:
+        cause = str(error)
+    record_attempt(project, group, "start", cause)
 
 
 @contextmanager

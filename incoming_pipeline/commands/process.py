@@ -3,19 +3,21 @@
 import logging
 from contextlib import suppress
 
+from incoming_pipeline.commands.repair import require_reason
 from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.config.feed import Rule
 from incoming_pipeline.databases import Database, DuckDBFactory, connect
-from incoming_pipeline.delivery.connection import Connection
+from incoming_pipeline.delivery.connection import Connection, read_only
 from incoming_pipeline.delivery.states import move_rule
 from incoming_pipeline.delivery.user_code import run_statements
 from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import RuleQueue
-from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault, Refused
+from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault, FolderUnusable, Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.reporting.alerts import announce_block
 from incoming_pipeline.reporting.logs import log
+from incoming_pipeline.status.stalls import record_attempt
 
 
 def _unprocessed(group: FeedGroup, database: Database) -> list[Entry]:
@@ -36,10 +38,10 @@ def _due(feed: Feed, entries: list[Entry]) -> list[tuple[Entry, Rule]]:
     return due
 
 
-def _reason(group: FeedGroup, entry: Entry) -> str:
+def _reason(group: FeedGroup, entry: Entry, cause: str | None = None) -> str:
     # A committed `running` means that the rule's own SQL committed it.
     midway = entry.rule_status == "running"
-    cause = entry.rule_note or f"{entry.file_name}: its process rule committed midway."
+    cause = cause or entry.rule_note or f"{entry.label}: its process rule committed midway."
     return (
         f"{group.name} is holding back a rule's files: {cause}\n"
         f"Fix the rule, then run: incoming retry {group.name}{' --force' if midway else ''}\n"
@@ -56,15 +58,20 @@ def _refresh(group: FeedGroup, database: Database) -> RuleQueue:
     )
     folders = GroupFolders(group)
     if rules != RuleQueue.read(folders.state):
-        with suppress(OSError):
+        with suppress(OSError, FolderUnusable):
             folders.make()
             rules.write(folders.state)
     return rules
 
 
-def read_rules(group: FeedGroup) -> RuleQueue:
-    with connect(group.database, read_only=True) as database:
-        return _refresh(group, database)
+def refresh_rules(project: Project, group: FeedGroup, timeout: float | None = None) -> RuleQueue:
+    """A feed that only processes what others land is stalled if this fails."""
+    try:
+        with read_only(group, timeout) as database:
+            return _refresh(group, database)
+    except DatabaseFault as error:
+        record_attempt(project, group, "start", str(error))
+        raise
 
 
 def run_rules(
@@ -106,13 +113,16 @@ def _run_rule(
             move_rule(database.ledger, entry, "done")
     except DatabaseFault as error:
         connection.release()
-        ledger, note = connection.open().ledger, project.redact(str(error))
+        ledger, note = connection.open().ledger, str(error)
         is_midway = isinstance(error, CommittedMidway)
         if move_rule(ledger, entry, "running" if is_midway else "failed", note):
-            announce_block(project, group, _reason(group, ledger.get(entry.id) or entry), **tags)
+            entry = ledger.get(entry.id) or entry
+            # The database's words may quote the file.
+            summary = _reason(group, entry, f"{entry.label}: its process rule failed.")
+            announce_block(project, group, _reason(group, entry), summary, **tags)
         return False
     connection.release()
-    log(logging.INFO, f"{entry.file_name}: process done", feed=group.name, outcome="done", **tags)
+    log(logging.INFO, f"{entry.label}: process done", feed=group.name, outcome="done", **tags)
     return True
 
 
@@ -127,10 +137,11 @@ def release_rules(group: FeedGroup, database: Database, *, force: bool) -> None:
 def skip_rule(
     group: FeedGroup, file: str, reason: str, duckdb_factory: DuckDBFactory | None = None
 ) -> str:
-    with connect(group.database, duckdb_factory=duckdb_factory) as database:
+    require_reason(reason)
+    with connect(group.database, duckdb_factory=duckdb_factory, timeout=group.timeout) as database:
         for entry in _unprocessed(group, database):
             if file in (entry.file_name, str(entry.id)):
                 move_rule(database.ledger, entry, "skipped", reason)
                 _refresh(group, database)
-                return f"{group.name}: {entry.file_name} stays landed, and no rule will run on it"
+                return f"{group.name}: {entry.label} stays landed, and no rule will run on it"
     raise Refused(f"{group.name} has no landed file {file} that waits for a rule.")

@@ -3,9 +3,17 @@
 from collections.abc import Iterator
 from itertools import chain, groupby
 
-from incoming_pipeline.commands.undo import Confirm, loaded_entries, lock_idle_feed, report, set_of
-from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.commands.rewinding import (
+    Confirm,
+    loaded_entries,
+    lock_idle_feed,
+    report,
+    require_idle,
+    set_of,
+)
+from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.delivery import ledger_cache, writer
+from incoming_pipeline.delivery.ledger_check import describe_lost, unknown_archives
 from incoming_pipeline.delivery.modes import mode_of, require_file_ids
 from incoming_pipeline.delivery.staging import Source, require_loadable, stage_set, target_of
 from incoming_pipeline.delivery.states import mark_undone
@@ -14,6 +22,7 @@ from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.arrivals import order_key
 from incoming_pipeline.model.errors import FileFault, Refused
 from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.table import Table
 from incoming_pipeline.validation import Staged
 
 Sets = list[list[Entry]]
@@ -26,24 +35,30 @@ def replay(
     *,
     without: str | None = None,
     with_sql: bool = False,
+    force: bool = False,
 ) -> str:
     group = project.group_of(name)
     if group.feeds[0].handler:
         raise Refused(f"{group.name} has a handler, so its rows cannot be told from others.")
+    for feed in group.feeds:
+        if rivals := project.rivals_of(feed):
+            raise Refused(
+                f"{feed.name} shares {feed.table_name} with {rivals[0].name}, so its rows cannot "
+                "be rebuilt by themselves. Give each feed a table of its own."
+            )
+    require_idle(group)
     with lock_idle_feed(project, group) as locked:
-        loaded = loaded_entries(locked)
-        dropped = set_of(group, loaded, without) if without else []
-        if not loaded:
-            return f"{group.name}: nothing has loaded, so there is nothing to replay"
-        for feed in group.feeds:
-            table = locked.database.describe(feed.table_name)
-            if table and not mode_of(feed).is_whole_table:
-                require_file_ids(locked.database, table)
-        locked.connection.release()
-        sets = _sets(group, [entry for entry in loaded if entry not in dropped], with_sql=with_sql)
-        for entry in chain(*sets):
-            unpack(group.feed(entry.feed), entry)
-        confirm(_describe(group, sets, dropped, with_sql=with_sql))
+        sets, dropped = _plan(locked, without, with_sql=with_sql, force=force)
+    if not sets and not dropped:
+        return f"{group.name}: nothing has loaded, so there is nothing to replay"
+    for entry in chain(*sets):
+        unpack(group.feed(entry.feed), entry)
+    confirm(_describe(group, sets, dropped, with_sql=with_sql))
+    with lock_idle_feed(project, group) as locked:
+        # Files that have loaded meanwhile are replayed too.
+        sets, dropped_now = _plan(locked, without, with_sql=with_sql, force=force)
+        if dropped_now != dropped:
+            raise Refused("That file has changed meanwhile. Run the command again.")
         try:
             _rebuild(locked, sets, dropped, with_sql=with_sql)
         except FileFault as fault:
@@ -55,12 +70,48 @@ def replay(
     return report(group, f"replayed {sum(map(len, sets)):,} file(s)")
 
 
+def _plan(
+    locked: Locked, without: str | None, *, with_sql: bool, force: bool
+) -> tuple[Sets, list[Entry]]:
+    """What to load again, and what to undo."""
+    group, database, loaded = locked.group, locked.database, loaded_entries(locked)
+    dropped = set_of(group, loaded, without) if without else []
+    for feed in group.feeds:
+        # Rows that the ledger has forgotten would be lost or doubled.
+        lost = [each for each in unknown_archives(feed, database.ledger) if each.is_lost]
+        if problem := describe_lost(group.name, lost, database.ledger):
+            raise Refused(f"{group.name} cannot be replayed: {problem}")
+        own = [entry for entry in loaded if entry.feed == feed.name]
+        table = database.describe(feed.table_name) if own else None
+        if table and not mode_of(feed).is_whole_table:
+            require_file_ids(database, table)
+        if table and mode_of(feed).can_undo and not (with_sql or force):
+            _refuse_if_sql_removed_rows(locked, feed, table, own)
+    return _sets(group, [e for e in loaded if e not in dropped], with_sql=with_sql), dropped
+
+
+def _refuse_if_sql_removed_rows(locked: Locked, feed: Feed, table: Table, own: list[Entry]) -> None:
+    if not locked.group.runs_user_sql:
+        return
+    counts, name = locked.database.count_rows(table), locked.group.name
+    for entry in own:
+        if (found := counts.get(entry.id, 0)) < entry.rows_loaded:
+            raise Refused(
+                f"{table.name} has {found:,} of the {entry.rows_loaded:,} rows of {entry.label}. "
+                "The feed's SQL may have removed them on purpose, and a plain replay would bring "
+                f"them back.\nTo run that SQL again too: incoming replay {name} --with-sql\n"
+                f"To bring them back: incoming replay {name} --force"
+            )
+
+
 def _sets(group: FeedGroup, entries: list[Entry], *, with_sql: bool) -> Sets:
     place = {feed.name: index for index, feed in enumerate(group.feeds)}
     by_set = sorted(entries, key=lambda entry: (entry.set_id, place[entry.feed]))
     sets = [list(members) for _, members in groupby(by_set, lambda entry: entry.set_id)]
-    # By date and number where names have them; otherwise as they loaded, which was by name.
-    sets.sort(key=lambda members: order_key(group.feed(members[0].feed), members[0].file_name)[:2])
+    # As they loaded, forced ones too, unless today's settings find other dates or numbers.
+    editions = [(group.feed(entry.feed).edition_of(entry.file_name), entry) for entry in entries]
+    if any(today != (entry.file_time, entry.file_number) for today, entry in editions):
+        sets.sort(key=lambda each: order_key(group.feed(each[0].feed), each[0].file_name)[:2])
     only_last_counts = not with_sql and all(mode_of(feed).is_whole_table for feed in group.feeds)
     return sets[-1:] if only_last_counts else sets
 
@@ -70,7 +121,7 @@ def _describe(group: FeedGroup, sets: Sets, dropped: list[Entry], *, with_sql: b
     return " ".join(
         [
             f"This rebuilds the rows of {group.name} in {tables} from {files:,} archive(s).",
-            *(f"{entry.file_name} (id {entry.id}) is undone." for entry in dropped),
+            *(f"{entry.label} (id {entry.id}) is undone." for entry in dropped),
             "before_sql and after_sql run again for each." if with_sql else "No SQL hook runs.",
         ]
     )
@@ -85,6 +136,7 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
             [(entry, staged)] = next(_staged(locked, first))
             writer.ensure_table(database, writer.File(feed, entry, staged))
     with database.transaction():
+        writer.lock_tables(locked)
         for feed in group.feeds:
             if table := database.describe(feed.table_name):
                 ever = database.ledger.find(feed=feed.name, status=("loaded", "undone"))
@@ -93,9 +145,12 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
             for entry, staged in members:
                 if entry.rows_rejected:
                     database.ledger.put_rejects(entry.id, [])
-                database.ledger.update(entry.id, only_if=None, **staged.counts.columns)
+                table_name = group.feed(entry.feed).table_name
+                database.ledger.update(
+                    entry.id, only_if=None, table_name=table_name, **staged.counts.columns
+                )
             files = [writer.File(group.feed(entry.feed), entry, rows) for entry, rows in members]
-            writer.write(database, group, files, with_sql=with_sql)
+            writer.write(locked, files, with_sql=with_sql)
         mark_undone(database.ledger, [entry.id for entry in dropped], "undone by replay")
 
 

@@ -5,22 +5,25 @@ import shutil
 from pathlib import Path
 
 from incoming_pipeline.commands.process import release_rules
+from incoming_pipeline.commands.repair import lock_for_repair, unsure
 from incoming_pipeline.config import Project
 from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.config.file_types import is_packed
 from incoming_pipeline.databases import DuckDBFactory
-from incoming_pipeline.delivery import ledger_cache, messages, recovery
+from incoming_pipeline.delivery import ledger_cache, ledger_check, messages, recovery
 from incoming_pipeline.delivery.archive import archive, name_in_error
 from incoming_pipeline.delivery.claim import move_to_process
 from incoming_pipeline.delivery.claim_file import delete_claim
 from incoming_pipeline.delivery.sets import absent_members
-from incoming_pipeline.delivery.states import Delivery, State, quote_name
-from incoming_pipeline.delivery.work import Locked, Work, lock_feed
+from incoming_pipeline.delivery.states import Claim, Delivery, State, quote_name
+from incoming_pipeline.delivery.work import Locked, Work
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import new_archive_name
 from incoming_pipeline.folders.arrivals import put_back
 from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.folders.notes import RuleQueue
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
 from incoming_pipeline.model.names import printable
 from incoming_pipeline.reporting.logs import log
@@ -33,31 +36,62 @@ def retry(
     *,
     force: bool = False,
     corrected: Path | None = None,
+    delivery: str | None = None,
     duckdb_factory: DuckDBFactory | None = None,
 ) -> None:
     group = project.group_of(name)
     if corrected and not corrected.is_file():
         raise ConfigError(f"There is no file {corrected}.")
-    with lock_feed(project, group, duckdb_factory) as locked:
-        claim = recovery.find_claim(locked)
+    GroupFolders(group).make(anew=True)
+    decides = force or bool(corrected)
+    with lock_for_repair(project, group, delivery, duckdb_factory, decides=decides) as found:
+        locked, claim = found
         if corrected and not claim:
             raise Refused(
                 f"{name} has no file to replace. Run: incoming deliver {name} {corrected}"
             )
+        if claim and corrected and not delivery:
+            _require_meant(locked, claim, corrected)
+        if force and not delivery and _asks_to_go_on_without(locked, claim):
+            ledger_check.go_on_without(locked)
+            force = False
         if group.feeds[0].process:
             release_rules(group, locked.database, force=force)
         if not feed_state(project, group, locked=True).blocked and not corrected:
             return
         locked.folders.clear_temporaries()
         if claim:
-            _resume(locked.work_on(claim), name, force=force, corrected=corrected)
+            work = locked.work_on(claim)
+            _resume(work, name, force=force, is_named=bool(delivery), corrected=corrected)
         else:
             _put_back_all(locked)
         locked.folders.unblock()
         log(logging.INFO, f"{group.name} is unblocked by retry", feed=group.name)
 
 
-def _resume(work: Work, name: str, *, force: bool, corrected: Path | None) -> None:
+def _require_meant(locked: Locked, claim: Claim, corrected: Path) -> None:
+    """A `retry --with` that is typed again must not take the place of the next file."""
+    own = {delivery.id for delivery in claim.deliveries}
+    names = tuple(locked.folders.of)
+    for entry in locked.database.ledger.find(feed=names, status="loaded", sha256=sha256(corrected)):
+        if entry.id not in own:
+            why = f"that file has loaded already, as {entry.label} (id {entry.id})"
+            raise unsure(locked.group, claim, why)
+    if not claim.has_failed and all(d.disk_name != corrected.name for d in claim.deliveries):
+        raise unsure(locked.group, claim, "nothing was found wrong with it")
+
+
+def _asks_to_go_on_without(locked: Locked, claim: Claim | None) -> bool:
+    """Whether `--force` answers the question of lost archives, from a block or from `doctor`."""
+    if ledger_check.has_disagreed(locked):
+        return True
+    rules = RuleQueue.read(locked.folders.state) or RuleQueue()
+    return not (
+        claim or locked.folders.block_reason() or locked.folders.in_process() or rules.failed
+    )
+
+
+def _resume(work: Work, name: str, *, force: bool, is_named: bool, corrected: Path | None) -> None:
     claim = work.claim
     set_aside = all(d.error_name and not path.exists() for _, d, path in work.files())
     if recovery.has_committed(work) or set_aside:
@@ -72,12 +106,15 @@ def _resume(work: Work, name: str, *, force: bool, corrected: Path | None) -> No
         wrong = _member_for(work, name, corrected) if corrected else None
         _start_again(work, force=force)
         if corrected and wrong:
+            claim.has_failed = True
             _correct(work, wrong, corrected)
         elif absent_members(work):
             delete_claim(work.folders)
             ledger_cache.rebuild(work.folders, work.database.ledger)
             _put_back_all(work)
             return
+    # A `--force` that is typed again must not force the next file, which was only interrupted.
+    force &= claim.has_failed or is_named
     # An interruption does not take back what a person has decided.
     claim.unblock(forced=force or (claim.forced and claim.state != State.FAILED and not corrected))
     work.save()
@@ -95,6 +132,7 @@ def _start_again(work: Work, *, force: bool) -> None:
             (error / delivery.rejects_name).unlink(missing_ok=True)
         if delivery.original and not (error / delivery.original).exists():
             delivery.original = None
+        delivery.table = feed.table_name
         delivery.file_time = feed.date_of(delivery.disk_name)
         delivery.file_number = feed.number_of(delivery.disk_name)
     work.claim.restart()

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Protocol
 
-from incoming_pipeline.commands.load import Loader, loading
-from incoming_pipeline.commands.process import read_rules
+from incoming_pipeline.commands.load import Loader, loading, try_to_start
+from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.driver import Observer
-from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.errors import FeedBlocked, FileSetAside, IncomingError, Refused
+from incoming_pipeline.reporting.alerts import send_again
 from incoming_pipeline.status.feed_state import FeedState, feed_state
-from incoming_pipeline.status.watch import watch
+from incoming_pipeline.status.watch import try_folders, watch
 
 
 class Launcher(Protocol):
@@ -32,6 +32,8 @@ class Outcome:
     errors: list[BaseException] = field(default_factory=list)
     states: dict[str, FeedState] = field(default_factory=dict)
     """How each feed or group was left."""
+    failed: set[str] = field(default_factory=set)
+    """Those whose run ended with one of the `errors`."""
     unserved: list[str] = field(default_factory=list)
     """Those that `--wait` waited for in vain."""
 
@@ -68,7 +70,9 @@ class Run:
 
     def _awaits(self, group: FeedGroup, started: datetime) -> bool:
         state = self._outcome.states.get(group.name)
-        if not state or state.blocked or self._files_left[group.name] <= 0:
+        if not state or state.blocked or state.stalled or group.name in self._outcome.failed:
+            return False
+        if self._files_left[group.name] <= 0:
             return False
         # A file that the daemon, or another run, has loaded meanwhile counts too.
         loads = (LedgerSummary.of(feed).last_loaded_at for feed in group.feeds)
@@ -87,25 +91,32 @@ class Run:
             thread.join()
 
     def _serve(self, group: FeedGroup, earlier: list[threading.Thread]) -> None:
-        self._outcome.states.pop(group.name, None)
         for thread in earlier:
             thread.join()
+        blocked = None
         try:
-            GroupFolders(group).make()
-            blocked = self._load_all(group)
-            if group.feeds[0].process and read_rules(group).any_due(group.feeds[0]):
-                with self._slots, suppress(FeedBlocked):
-                    self._launcher.process(group)
-            state = watch(self._project, group)
-            self._outcome.states[group.name] = replace(state, blocked=blocked or state.blocked)
+            send_again(self._project, group)
+            if try_folders(self._project, group):
+                blocked = self._load_all(group)
+                self._process(group)
         except BaseException as error:
             self._outcome.errors.append(error)
+            self._outcome.failed.add(group.name)
+        state = watch(self._project, group)
+        self._outcome.states[group.name] = replace(state, blocked=blocked or state.blocked)
+
+    def _process(self, group: FeedGroup) -> None:
+        if group.feeds[0].process and refresh_rules(self._project, group).any_due(group.feeds[0]):
+            with self._slots, suppress(FeedBlocked):
+                self._launcher.process(group)
 
     def _load_all(self, group: FeedGroup) -> str | None:
         """Gives the reason if it blocks the feed, since a full disk may keep that off the disk."""
         refusals = 0
         while self._files_left[group.name] > 0:
             if not (state := feed_state(self._project, group)).next_key:
+                if "start" in state.stall.causes:
+                    try_to_start(self._project, group)
                 break
             if state.settles_in:
                 # A file that came in time is waited out, but not one that is still growing.

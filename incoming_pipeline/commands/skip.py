@@ -1,40 +1,50 @@
 """`skip`: giving up on the file that blocks a feed."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 
+from incoming_pipeline.commands.repair import lock_for_repair, require_reason
 from incoming_pipeline.config import Project
 from incoming_pipeline.databases import DuckDBFactory
 from incoming_pipeline.delivery import ledger_cache, recovery
 from incoming_pipeline.delivery.archive import archive, mark_for_error
 from incoming_pipeline.delivery.claim import move_to_process, new_claim
+from incoming_pipeline.delivery.ledger_check import has_disagreed
 from incoming_pipeline.delivery.states import Delivery
-from incoming_pipeline.delivery.work import Work, lock_feed
+from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.folders.content import fingerprint, sha256
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.keys import base_key
+from incoming_pipeline.model.names import shown
 from incoming_pipeline.reporting.alerts import alert
 from incoming_pipeline.reporting.logs import log
 from incoming_pipeline.status.feed_state import feed_state
 
 
 def skip(
-    project: Project, name: str, reason: str, *, duckdb_factory: DuckDBFactory | None = None
+    project: Project,
+    name: str,
+    reason: str,
+    *,
+    delivery: str | None = None,
+    duckdb_factory: DuckDBFactory | None = None,
 ) -> list[str]:
     """Gives what was done, a line for each file."""
+    require_reason(reason)
     group = project.group_of(name)
-    with lock_feed(project, group, duckdb_factory) as locked:
-        folders, claim = locked.folders, recovery.find_claim(locked)
+    with lock_for_repair(project, group, delivery, duckdb_factory, decides=True) as (locked, claim):
+        folders = locked.folders
         if not feed_state(project, group, locked=True).blocked:
             raise Refused(f"{group.name} is not blocked, so there is nothing to skip.")
+        if has_disagreed(locked) and not claim:
+            raise Refused(f"{group.name} is not blocked by a file. See: incoming status")
         folders.clear_temporaries()
         lines = give_up(locked.work_on(claim), reason) if claim else []
         for file in [] if claim else folders.in_process():
             ledger_cache.rebuild(folders, locked.database.ledger)
             key = folders.keys.next(base_key(file.path.name))
-            lines += give_up(
-                locked.work_on(new_claim([(key, file)], locked.database.ledger)), reason
-            )
+            lines += give_up(locked.work_on(new_claim(locked, [(key, file)])), reason)
         folders.unblock()
     return lines
 
@@ -60,8 +70,10 @@ def _record_skip(work: Work, reason: str) -> None:
     move_to_process(work)
     for _, delivery, path in work.files():
         delivery.will_not_load("skipped", note)
-        if path.exists():
-            delivery.fingerprint, delivery.sha256 = fingerprint(path), sha256(path)
+        # It may have vanished, or be skipped just because it cannot be read.
+        with suppress(OSError):
+            delivery.fingerprint = fingerprint(path)
+            delivery.sha256 = sha256(path)
     mark_for_error(work, [delivery for _, delivery, path in work.files() if path.exists()])
     # Not even a file that has vanished is going to have an archive.
     entries = [replace(work.claim.entry(d), archive_name=None) for d in work.claim.deliveries]
@@ -71,9 +83,10 @@ def _record_skip(work: Work, reason: str) -> None:
 
 
 def _whereabouts(work: Work, delivery: Delivery) -> str:
-    subject = f"{delivery.feed}: {delivery.name}"
+    subject = f"{delivery.feed}: {delivery.label}"
     if delivery.error_name:
-        return f"{subject} is set aside as {work.folders_of(delivery).error / delivery.error_name}"
+        path = work.folders_of(delivery).error / delivery.error_name
+        return f"{subject} is set aside as {shown(str(path))}"
     if delivery.outcome == "skipped":
         return f"{subject} is skipped"
     return f"{subject} had committed, so it is archived"

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from datetime import datetime
 
+from incoming_pipeline.commands.repair import require_reason
 from incoming_pipeline.commands.skip import give_up
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.databases import DuckDBFactory
@@ -27,6 +28,7 @@ def skip_missing(
     *,
     duckdb_factory: DuckDBFactory | None = None,
 ) -> list[str]:
+    require_reason(reason)
     group = project.group_of(name)
     with lock_feed(project, group, duckdb_factory) as locked:
         folders, state = locked.folders, feed_state(project, group, locked=True)
@@ -40,16 +42,16 @@ def skip_missing(
         others = _others(group, what, moment, numbers)
         absent = [feed for feed in group.feeds if all(file.feed != feed for file in others)]
         if not absent:
-            raise Refused(f"{what} is not missing: {others[0].name} is in Input.")
+            raise Refused(f"{what} is not missing: {others[0].label} is in Input.")
         lines, ledger = [], locked.database.ledger
         if others:
             key = folders.keys.next(date_label(moment) if moment else base_key(others[0].path.name))
-            work = locked.work_on(new_claim([(key, file) for file in others], ledger))
+            work = locked.work_on(new_claim(locked, [(key, file) for file in others]))
             work.save(new=True)
             lines = give_up(work, reason)
         for feed in absent:
             entry = replace(
-                skipped_entry(ledger.allocate(1), feed.name, f"(missing {what})", reason),
+                skipped_entry(locked.new_ids(1), feed.name, f"(missing {what})", reason),
                 file_time=moment,
                 file_date=moment and moment.date(),
                 file_number=numbers[-1] if numbers else None,

@@ -1,26 +1,36 @@
 """`undo`: removing one delivery's rows, in one transaction."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 
-from incoming_pipeline.commands.history import pick
-from incoming_pipeline.config import Feed, FeedGroup, Project
-from incoming_pipeline.databases import Database
+from incoming_pipeline.commands.rewinding import (
+    Confirm,
+    loaded_entries,
+    lock_idle_feed,
+    report,
+    require_idle,
+    set_of,
+)
+from incoming_pipeline.config import Project
 from incoming_pipeline.delivery import ledger_cache
-from incoming_pipeline.delivery.claim_file import read_claim
-from incoming_pipeline.delivery.modes import mode_of, remove_rows, require_file_ids
+from incoming_pipeline.delivery.modes import mode_of, remove_rows, require_own_rows
 from incoming_pipeline.delivery.states import mark_undone
-from incoming_pipeline.delivery.work import Locked, lock_feed
+from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders.archives import unpack
-from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import Table
-from incoming_pipeline.reporting.logs import log
 
-Confirm = Callable[[str], None]
-"""Shown what is about to change. It raises to call it off."""
+
+@dataclass(frozen=True)
+class _Removal:
+    entry: Entry
+    table: Table
+    rows: int
+
+    def __str__(self) -> str:
+        entry = self.entry
+        less = f", where {entry.rows_loaded:,} loaded" if self.rows < entry.rows_loaded else ""
+        return f"{entry.label} (id {entry.id}): {self.rows:,} rows of {self.table.name}{less}"
 
 
 def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
@@ -28,61 +38,53 @@ def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
     if not all(mode_of(feed).can_undo for feed in group.feeds):
         raise Refused(
             f"undo is for append tables. To rebuild {group.name} without that file, "
-            f"run: incoming replay {group.name} --without {file}"
+            f"run: incoming replay {group.name} --without FILE"
         )
+    require_idle(group)
     with lock_idle_feed(project, group) as locked:
-        entries = set_of(group, loaded_entries(locked), file)
-        tables = {entry.id: _table(locked.database, group.feed(entry.feed)) for entry in entries}
-        locked.connection.release()
-        for entry in entries:
-            # Once its rows are gone, the archive is the only copy.
-            if entry.archive_name:
-                unpack(group.feed(entry.feed), entry)
-        changes = (
-            f"{e.file_name} (id {e.id}): {e.rows_loaded:,} rows of {tables[e.id].name}"
-            for e in entries
-        )
-        confirm("\n  ".join(["This removes, leaving what SQL made of them:", *changes]))
+        planned = _plan(locked, file)
+    for entry in (removal.entry for removal in planned):
+        # Once its rows are gone, the archive is the only copy.
+        if entry.archive_name:
+            unpack(group.feed(entry.feed), entry)
+    confirm("\n  ".join(["This removes, leaving what SQL made of them:", *map(str, planned)]))
+    with lock_idle_feed(project, group) as locked:
         database = locked.database
         with database.transaction():
-            removed = sum(remove_rows(database, tables[e.id], [e]) for e in entries)
-            mark_undone(database.ledger, tables, "undone")
+            if _plan(locked, str(planned[0].entry.id), by_id=True) != planned:
+                raise Refused("Those rows have changed meanwhile. Run the command again.")
+            removed = sum(remove_rows(database, each.table, [each.entry]) for each in planned)
+            mark_undone(database.ledger, [each.entry.id for each in planned], "undone")
         ledger_cache.rebuild(locked.folders, database.ledger)
-    return report(group, f"removed {removed:,} rows of {', '.join(e.file_name for e in entries)}")
+    return report(group, f"removed {removed:,} rows of {', '.join(r.entry.label for r in planned)}")
 
 
-def _table(database: Database, feed: Feed) -> Table:
-    if not (table := database.describe(feed.table_name)):
+def _plan(locked: Locked, file: str, *, by_id: bool = False) -> list[_Removal]:
+    loaded = loaded_entries(locked)
+    members = set_of(locked.group, loaded, file, by_id=by_id)
+    return [_removal(locked, entry, loaded) for entry in members]
+
+
+def _removal(locked: Locked, entry: Entry, loaded: list[Entry]) -> _Removal:
+    feed, name = locked.group.feed(entry.feed), locked.group.name
+    if not (table := locked.database.describe(feed.table_name)):
         raise Refused(f"There is no table {feed.table_name}.")
-    require_file_ids(database, table)
-    return table
-
-
-@contextmanager
-def lock_idle_feed(project: Project, group: FeedGroup) -> Iterator[Locked]:
-    name = group.name
-    busy = Refused(f"{name} has a file in flight. Finish it: incoming retry {name}")
-    if read_claim(GroupFolders(group)):
-        raise busy
-    with lock_feed(project, group) as locked:
-        if read_claim(locked.folders) or locked.folders.in_process():
-            raise busy
-        try:
-            yield locked
-        finally:
-            locked.folders.clear_work()
-
-
-def loaded_entries(locked: Locked) -> list[Entry]:
-    names = tuple(locked.folders.of)
-    return locked.database.ledger.find(feed=names, status="loaded", newest_first=False)
-
-
-def set_of(group: FeedGroup, loaded: list[Entry], file: str) -> list[Entry]:
-    chosen = pick(loaded, file, f"{group.name} has no loaded file")
-    return [entry for entry in loaded if entry.set_id == chosen.set_id]
-
-
-def report(group: FeedGroup, what: str) -> str:
-    log(logging.INFO, what, feed=group.name)
-    return f"{group.name}: {what}"
+    counts = require_own_rows(locked.database, table, [entry])
+    subject, rows = f"{entry.label} (id {entry.id})", counts.get(entry.id, 0)
+    if rows > entry.rows_loaded:
+        raise Refused(
+            f"{table.name} has {rows:,} rows with the id of {subject}, and only "
+            f"{entry.rows_loaded:,} loaded, so some are another file's. See: incoming doctor"
+        )
+    if entry.table_name:
+        elsewhere = not feed.has_table(entry.table_name)
+    else:
+        # The first ledger format has no tables, but this one would hold some row of its time.
+        older = (other.id for other in loaded if not other.table_name)
+        elsewhere = not locked.group.runs_user_sql and not any(map(counts.get, older))
+    if elsewhere and rows < entry.rows_loaded:
+        raise Refused(
+            f"{subject} went to {entry.table_name or 'another table'}, not to {table.name}. Set "
+            f"`table` back to undo it there, or run: incoming replay {name} --without {entry.id}"
+        )
+    return _Removal(entry, table, rows)

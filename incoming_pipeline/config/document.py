@@ -25,7 +25,7 @@ class Document(Settings):
     max_parallel_feeds: int = Field(default=4, ge=1)
     """How many feeds load side by side."""
     alerts: tuple[SecretStr, ...] = ()
-    """Apprise URLs, told when a feed blocks, is overdue or sets a file aside."""
+    """Apprise URLs, told of blocks, stalls, missed deadlines, files set aside and notices."""
     logging: dict[str, Any] = Field(default_factory=dict)
     """As for logging.config.dictConfig."""
     defaults: FeedSettings = Field(default_factory=FeedSettings)

@@ -16,6 +16,7 @@ from incoming_pipeline.config.names import date_finder, find_date
 from incoming_pipeline.config.values import (
     Cron,
     Duration,
+    Name,
     Reference,
     Regex,
     SettingError,
@@ -32,7 +33,9 @@ def name_matches(file_name: str, pattern: str) -> bool:
 
 
 @dataclass(frozen=True)
-class RejectLimit:
+class Limit:
+    """A count, or a share of a whole."""
+
     amount: Fraction = Fraction(0)
     is_share: bool = False
 
@@ -45,11 +48,14 @@ class RejectLimit:
             return cls(Fraction(text[:-1]) / 100, is_share=True)
         raise ValueError('write a count, such as 10, or a share, such as "1%"')
 
-    def allows(self, rejected: int, records: int) -> bool:
-        return rejected <= (self.amount * records if self.is_share else self.amount)
+    def allows(self, count: int, whole: int) -> bool:
+        return count <= (self.amount * whole if self.is_share else self.amount)
 
     def __str__(self) -> str:
         return f"{float(self.amount * 100):g}%" if self.is_share else str(self.amount)
+
+
+LimitSetting = Annotated[Limit, PlainValidator(Limit.parse, json_schema_input_type=int | str)]
 
 
 class Archive(Settings):
@@ -67,6 +73,8 @@ class Rule(Settings):
 class FeedSettings(Settings):
     folder: str | None = None
     """Where Input, Process, Archive and Error are. By default feeds/<name>."""
+    was: Name | None = None
+    """The feed's earlier name, whose ledger and default folder it keeps."""
     pattern: str = Field(default="*", min_length=1)
     """A glob for the files' names, in any letter case."""
     database: str = "default"
@@ -85,10 +93,12 @@ class FeedSettings(Settings):
     """Statements to run in the load's transaction, before the rows."""
     after_sql: Texts = ()
     """Statements to run in the load's transaction, after the rows."""
-    max_rejected: Annotated[
-        RejectLimit, PlainValidator(RejectLimit.parse, json_schema_input_type=int | str)
-    ] = Field(default_factory=RejectLimit)
+    max_rejected: LimitSetting = Field(default_factory=Limit)
     """The rejects that a file may have and still load: a count, or a share such as "1%"."""
+    min_rows: int | None = Field(default=None, ge=0)
+    """The fewest rows that a file may load."""
+    max_removed: LimitSetting | None = None
+    """The rows that a file may take from its table: a count, or a share such as "50%"."""
     extra_columns: Literal["ignore", "fail"] = "ignore"
     """What to do about a file's undeclared columns."""
     on_failure: Literal["block", "continue"] = "block"
@@ -115,6 +125,12 @@ class FeedSettings(Settings):
     """For schedule, expect, and timestamptz values with no offset."""
     after: Texts = ()
     """Feeds that must have nothing waiting and not be blocked."""
+    timeout: Duration | None = None
+    """The longest that one statement, or one wait for a lock, may take."""
+    alert_after: Duration = 600.0
+    """How long the feed may be stalled before the alerts are told."""
+    alert_notices: bool = True
+    """Whether the alerts are told of notices."""
     archive: Archive = Archive()
     """How loaded files are kept."""
     transform: Reference | None = None
@@ -159,11 +175,16 @@ class Feed(FeedSettings):
 
     @property
     def path(self) -> Path:
+        if not self.folder and self.was and (earlier := self.root / "feeds" / self.was).is_dir():
+            return earlier
         return self.root / Path(self.folder or f"feeds/{self.name}").expanduser()
 
     @property
     def table_name(self) -> str:
         return self.table or self.name
+
+    def has_table(self, name: str) -> bool:
+        return name.casefold() == self.table_name.casefold()
 
     @property
     def is_raw(self) -> bool:
@@ -176,6 +197,10 @@ class Feed(FeedSettings):
         match = self.sequence_in_name and re.search(self.sequence_in_name, file_name, re.IGNORECASE)
         digits = match and re.fullmatch(r"0*(\d{1,18})", match[1] or "")
         return int(digits[1]) if digits else None
+
+    def edition_of(self, file_name: str) -> tuple[datetime | None, int | None]:
+        """Equal bytes are the same delivery only if this is equal too."""
+        return self.date_of(file_name), self.number_of(file_name)
 
     def rule_for(self, file_name: str) -> Rule | None:
         return next((rule for rule in self.process if name_matches(file_name, rule.pattern)), None)

@@ -46,6 +46,7 @@ def load_project(path: Path) -> Project:
         if feed.database not in databases:
             hint = nearest(feed.database, [*databases])
             raise source.error(("feeds", feed.name, "database"), f"it is not in databases. {hint}")
+    _check_earlier_names(source, feeds)
     _check_folders(source, feeds.values())
     return Project(
         path=source.path,
@@ -94,6 +95,16 @@ def _merge(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict) and key in defaults
     }
     return defaults | own | nested
+
+
+def _check_earlier_names(source: Source, feeds: dict[str, Feed]) -> None:
+    owners = {name: name for name in feeds}
+    for feed in feeds.values():
+        if feed.was and (
+            feed.was == feed.name or owners.setdefault(feed.was, feed.name) != feed.name
+        ):
+            problem = f"the ledger of {feed.was} belongs to the feed {owners[feed.was]}. Remove it"
+            raise source.error(("feeds", feed.name, "was"), problem)
 
 
 def _check_folders(source: Source, feeds: Iterable[Feed]) -> None:

@@ -1,15 +1,17 @@
 """A checked feeds.yaml."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr
 
 from incoming_pipeline.config.feed import Feed
-from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.config.urls import DatabaseUrl
 from incoming_pipeline.model.errors import ConfigError
 
@@ -40,6 +42,10 @@ class FeedGroup:
         return bool(self.after_sql) or any(
             feed.before_sql or feed.after_sql or feed.handler for feed in self.feeds
         )
+
+    @property
+    def timeout(self) -> float | None:
+        return min((feed.timeout for feed in self.feeds if feed.timeout is not None), default=None)
 
     @property
     def schedule(self) -> str | None:
@@ -77,8 +83,36 @@ class Project:
             raise ConfigError(f"{name} is a group. Name one of its feeds: {members}")
         return self.feeds[name]
 
-    def redact(self, text: str) -> str:
-        return redact(text)
+    def feeds_on(self, database: DatabaseUrl) -> list[Feed]:
+        """Those of this database, by whichever name `databases` has for it."""
+        place = database.file or database.secret
+        groups = (
+            g for g in self.groups.values() if (g.database.file or g.database.secret) == place
+        )
+        return [feed for group in groups for feed in group.feeds]
+
+    def rivals_of(self, feed: Feed) -> list[Feed]:
+        """The other feeds of its table, but for those that only append beside it."""
+        return [
+            other
+            for other in self.feeds_on(self.group_of(feed.name).database)
+            if other.name != feed.name
+            and other.has_table(feed.table_name)
+            and {other.mode, feed.mode} != {"append"}
+        ]
+
+    def folders_without_a_feed(self) -> list[Path]:
+        """Under feeds/, where a feed's folder is by default."""
+        with suppress(OSError):
+            names = {*os.listdir(self.root / "feeds")} - self._default_folders  # noqa: PTH208
+            return [self.root / "feeds" / name for name in sorted(names)]
+        return []
+
+    @cached_property
+    def _default_folders(self) -> set[str]:
+        top, paths = (self.root / "feeds").resolve(), [feed.path for feed in self.feeds.values()]
+        places = [*paths, *(path.resolve() for path in paths)]
+        return {place.name for place in places if place.parent in (top, self.root / "feeds")}
 
 
 def nearest(word: str, known: list[str]) -> str:

@@ -10,7 +10,7 @@ from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.folders import archives, atomic
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.model.errors import FeedBlocked
-from incoming_pipeline.reporting.alerts import announce_block
+from incoming_pipeline.reporting.alerts import announce_block, announce_notice
 
 
 def archive(work: Work, packed: Path | None = None) -> None:
@@ -33,7 +33,8 @@ def archive(work: Work, packed: Path | None = None) -> None:
     changed = [delivery for delivery in work.claim.deliveries if delivery.changed]
     if reason := changed and messages.changed_after_commit(work.group, changed):
         work.folders.block(reason)
-    ledger_cache.add_finished(work.folders, work.claim)
+    _announce_notices(work)
+    ledger_cache.add_finished(work.folders, work.claim, ledger_agrees=work.ledger_agrees)
     delete_claim(work.folders)
     work.claim.finish()
     if reason:
@@ -41,6 +42,12 @@ def archive(work: Work, packed: Path | None = None) -> None:
             work.project, work.group, reason, file=changed[0].name, run=work.claim.run_id
         )
         raise FeedBlocked(reason)
+
+
+def _announce_notices(work: Work) -> None:
+    for feed, delivery, _ in work.files():
+        if text := "\n".join(f"{delivery.label}: {notice}" for notice in delivery.notices):
+            announce_notice(work.project, feed, text, file=delivery.name, run=work.claim.run_id)
 
 
 def mark_for_error(work: Work, deliveries: Iterable[Delivery]) -> None:

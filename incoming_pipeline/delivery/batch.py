@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.delivery.guards import failed_guards
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import require_date_and_number
 from incoming_pipeline.delivery.staging import Source, stage, target_of
@@ -36,7 +37,8 @@ def read_batch(locked: Locked, arrivals: Sequence[Arrival]) -> list[tuple[str, S
         try:
             require_date_and_number(feed, arrival.name)
             rows = stage(Source(target, arrival.path, arrival.name, scratch / f"batch{index}"))
-            if rows.fault or not rows.counts.loaded or fingerprint(arrival.path) != arrival.seen:
+            is_good = rows.counts.loaded and not (rows.fault or failed_guards(feed, rows.counts))
+            if not is_good or fingerprint(arrival.path) != arrival.seen:
                 break
         except (IncomingError, OSError):
             break

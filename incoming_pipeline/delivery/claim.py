@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from incoming_pipeline.config import Feed
-from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.states import Claim, Delivery, quote_name
-from incoming_pipeline.delivery.work import Work, still_written
+from incoming_pipeline.delivery.work import Locked, Work, still_written
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import new_archive_name
 from incoming_pipeline.folders.arrivals import Arrival, marker_of, waiting_path
@@ -23,6 +22,7 @@ def new_delivery(
         id=id,
         feed=feed.name,
         key=key,
+        table=feed.table_name,
         quoted_name=quote_name(disk_name),
         archive_name=new_archive_name(feed, printable(disk_name), moment),
         file_time=feed.date_of(disk_name),
@@ -30,9 +30,9 @@ def new_delivery(
     )
 
 
-def new_claim(keyed: Sequence[tuple[str, Arrival]], ledger: Ledger) -> Claim:
+def new_claim(locked: Locked, keyed: Sequence[tuple[str, Arrival]]) -> Claim:
     """A claim on these waiting files, each under its partition's key."""
-    first_id, now, deliveries = ledger.allocate(len(keyed)), datetime.now(UTC), []
+    first_id, now, deliveries = locked.new_ids(len(keyed)), datetime.now(UTC), []
     for index, (key, arrival) in enumerate(keyed):
         # No two archives share a time, so their names tell the order in which they loaded.
         moment = now + timedelta(milliseconds=index)
@@ -48,7 +48,7 @@ def claim_files(work: Work, before_hashing: Callable[[], None]) -> None:
     for feed, delivery, path in work.files():
         if not path.exists():
             raise IncomingError(
-                f"{delivery.name} is no longer in {path.parent}. To load a copy of it, "
+                f"{delivery.label} is no longer in {path.parent}. To load a copy of it, "
                 f"run: incoming retry {feed.name} --with FILE"
             )
         # The rename moved ctime, and a writer may still have the file open: take a new baseline.

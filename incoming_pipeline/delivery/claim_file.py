@@ -41,11 +41,15 @@ def _parse(folders: GroupFolders, path: Path) -> Claim:
             f"{name} is blocked: {path} is damaged, or comes from a newer release.\n"
             f"Upgrade, or else delete that file and run: incoming retry {name}"
         ) from None
+    renamed = {feed.was: feed.name for feed in folders.group.feeds}
+    for delivery in claim.deliveries:
+        delivery.feed = renamed.get(delivery.feed, delivery.feed)
     if unknown := sorted({delivery.feed for delivery in claim.deliveries} - {*folders.of}):
         raise FeedBlocked(
             f"{name} is blocked: {claim.names} was claimed for {', '.join(unknown)}, "
             "which feeds.yaml has since renamed or regrouped.\n"
-            "Put that back until the file is through, then run: incoming status"
+            "If it was renamed, name it in the setting `was`. Or else put that back until the "
+            "file is through. Then run: incoming status"
         )
     return claim
 
@@ -57,4 +61,10 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         delivery | {"key": stored["key"], "changed": committed and bool(delivery["error_name"])}
         for delivery in stored["deliveries"]
     ]
-    return stored | {"format": 2, "state": state, "deliveries": deliveries}
+    has_failed = state == "failed" or any(delivery["original"] for delivery in deliveries)
+    return stored | {
+        "format": 2,
+        "state": state,
+        "has_failed": has_failed,
+        "deliveries": deliveries,
+    }

@@ -1,17 +1,31 @@
 """The one owner of a feed's connection to its database."""
 
+import logging
 import threading
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
+from datetime import UTC, datetime
+from functools import partial
 
 from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.databases import Database, DuckDBFactory, connect
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import Wait
+from incoming_pipeline.reporting.logs import log
 
 
 class Connection:
     """Opens on demand, and stays open for as long as that holds nobody up."""
 
-    def __init__(self, group: FeedGroup, duckdb_factory: DuckDBFactory | None = None) -> None:
+    def __init__(
+        self,
+        group: FeedGroup,
+        duckdb_factory: DuckDBFactory | None = None,
+        *,
+        reads_only: bool = False,
+    ) -> None:
         self._group, self._duckdb_factory = group, duckdb_factory
+        # A renamed feed's ledger rows have to take its name before they can be read.
+        self._reads_only = reads_only and not any(feed.was for feed in group.feeds)
         self._stack = ExitStack()
         self._database: Database | None = None
         self.supplied = threading.Event()
@@ -25,8 +39,19 @@ class Connection:
 
     def open(self) -> Database:
         if self._database is None:
-            opening = connect(self._group.database, duckdb_factory=self._duckdb_factory)
-            self._database = self._stack.enter_context(opening)
+            group = self._group
+            opening = connect(
+                group.database,
+                duckdb_factory=self._duckdb_factory,
+                read_only=self._reads_only,
+                timeout=group.timeout,
+                on_wait=self._note_wait,
+            )
+            database = self._stack.enter_context(opening)
+            for feed in group.feeds:
+                if feed.was and database.ledger.find(feed=feed.was, limit=1):
+                    database.ledger.rename_feed(feed.was, feed.name)
+            self._database = database
         return self._database
 
     def release(self) -> None:
@@ -37,3 +62,27 @@ class Connection:
     def release_if_wanted(self) -> None:
         if self._database and self._database.wanted():
             self.release()
+
+    def _note_wait(self, what: str | None, ours: bool) -> None:
+        say_wait(self._group, what, ours)
+        state = GroupFolders(self._group).state
+        with suppress(OSError):
+            if what:
+                Wait(what=what, since=datetime.now(UTC)).write(state)
+            else:
+                Wait.clear(state)
+
+
+def read_only(group: FeedGroup, timeout: float | None = None) -> AbstractContextManager[Database]:
+    """A connection for those who do not hold the feed's lock. It creates nothing."""
+    on_wait = partial(say_wait, group)
+    return connect(
+        group.database, read_only=True, timeout=timeout or group.timeout, on_wait=on_wait
+    )
+
+
+def say_wait(group: FeedGroup, what: str | None, ours: bool) -> None:
+    """`ours` says that it is behind one of our own live loads, which is no cause for worry."""
+    if what:
+        level = logging.INFO if ours else logging.WARNING
+        log(level, f"waiting for {what}", feed=group.name, outcome="waiting")

@@ -119,7 +119,7 @@ class Driver:
         work, name = self.work, step.name.lower()
         for delivery in work.claim.deliveries:
             tags = {"feed": delivery.feed, "file": delivery.name, "run": work.claim.run_id}
-            message = f"{delivery.name}: {name} {outcome}"
+            message = f"{delivery.label}: {name} {outcome}"
             facts: dict[str, object] = {"step": name, "outcome": outcome}
             if started is not None:
                 counts, seconds = delivery.counts, round(time.monotonic() - started, 3)
@@ -128,4 +128,4 @@ class Driver:
             log(logging.INFO, message, **tags, **facts)
             if step is Step.VALIDATE and started and (staged := work.staged.get(delivery.id)):
                 for note in staged.notes:
-                    log(logging.INFO, f"{delivery.name}: {note}", **tags)
+                    log(logging.INFO, f"{delivery.label}: {note}", **tags)

@@ -14,6 +14,7 @@ from incoming_pipeline.model.errors import (
     FeedBlocked,
     FileFault,
     FileSetAside,
+    GuardStop,
     IncomingError,
 )
 from incoming_pipeline.reporting.alerts import alert, announce_block
@@ -24,11 +25,12 @@ REJECTS_KEPT_OF_A_FAILED_FILE = 1000
 
 def fail(work: Work, error: BaseException) -> IncomingError:
     """Gives the error that says what was done."""
-    rejects: list[Path] = []
-    if isinstance(error, FileFault):
+    claim, rejects = work.claim, list[Path]()
+    if isinstance(error, FileFault | GuardStop):
+        may_go_on = work.group.feeds[0].on_failure == "continue" and not claim.is_recovered
         try:
             rejects = _write_rejects(work)
-            if work.group.feeds[0].on_failure == "continue" and not work.claim.is_batch:
+            if isinstance(error, FileFault) and may_go_on and not claim.is_batch:
                 return _set_aside(work, error, rejects)
         except (OSError, IncomingError) as second:
             error = second
@@ -37,11 +39,16 @@ def fail(work: Work, error: BaseException) -> IncomingError:
 
 def _block(work: Work, error: BaseException, rejects: list[Path]) -> FeedBlocked:
     claim = work.claim
-    reason = work.project.redact(messages.failed(work.group.name, claim, error, rejects))
-    if not isinstance(error, FileFault):
+    reason, summary = (
+        messages.failed(work.group.name, claim, cause(work, error), error, rejects)
+        for cause in (messages.cause, messages.cause_without_values)
+    )
+    if not isinstance(error, FileFault | GuardStop):
         work.staged.clear()
         work.folders.clear_temporaries()
-    claim.fail(reason)
+    claim.has_failed |= isinstance(error, Exception)
+    claim.reported_guards = error.guards if isinstance(error, GuardStop) else []
+    claim.fail(reason, summary)
     # If neither can be written, the claim stays active, which blocks the feed just as well.
     with suppress(OSError):
         work.save()
@@ -51,21 +58,27 @@ def _block(work: Work, error: BaseException, rejects: list[Path]) -> FeedBlocked
         with suppress(OSError, IncomingError):
             _record_failure(work, error)
     work.folders.clear_work()
-    announce_block(work.project, work.group, reason, file=claim.names, run=claim.run_id)
+    announce_block(work.project, work.group, reason, summary, file=claim.names, run=claim.run_id)
     return FeedBlocked(reason)
 
 
 def _set_aside(work: Work, error: FileFault, rejects: list[Path]) -> FileSetAside:
     claim, name = work.claim, work.group.name
     [delivery] = claim.deliveries
+    why = messages.cause_without_values(work, error)
     _record_failure(work, error)
     mark_for_error(work, [delivery])
     archive(work)
     kept = work.folders_of(delivery).error / str(delivery.error_name)
-    message = work.project.redact(messages.set_aside(name, claim, error, [kept, *rejects]))
+    message = messages.set_aside(name, messages.cause(work, error), [kept, *rejects])
     tags = {"feed": name, "file": delivery.name, "run": claim.run_id}
     log(logging.WARNING, message, outcome="set aside", **tags)
-    alert(work.project, work.group, "set a file aside", message)
+    alert(
+        work.project,
+        work.group,
+        "set a file aside",
+        messages.set_aside(name, why, [kept, *rejects]),
+    )
     return FileSetAside(message)
 
 
@@ -73,7 +86,7 @@ def _write_rejects(work: Work) -> list[Path]:
     paths = []
     for _, delivery, _ in work.files():
         staged = work.staged.get(delivery.id)
-        if staged and staged.fault and staged.counts.rejected:
+        if staged and staged.counts.rejected and (staged.fault or not staged.counts.loaded):
             folder = work.folders_of(delivery).error
             delivery.rejects_name = atomic.free_name(folder, delivery.name, ".rejects.csv")
             # Recorded first, so that `retry` can delete it after any interruption.
@@ -85,7 +98,7 @@ def _write_rejects(work: Work) -> list[Path]:
 
 
 def _record_failure(work: Work, error: BaseException) -> None:
-    note, ledger = work.project.redact(messages.cause(work.claim, error)), work.database.ledger
+    note, ledger = messages.cause(work, error), work.database.ledger
     with work.database.transaction():
         for _, delivery, _ in work.files():
             known = ledger.get(delivery.id)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.claim_file import read_claim
 from incoming_pipeline.delivery.states import Claim
 from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import LedgerSummary, RuleQueue
 from incoming_pipeline.model.ledger import Entry
 
@@ -20,20 +22,27 @@ def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
     entries = ledger.find(feed=tuple(folders.of), newest_first=False)
     finished = [entry for entry in entries if entry.id not in claimed]
     folders.keys.finish(entry.partition_key for entry in finished if entry.partition_key)
-    for name in folders.of:
-        _write(folders, name, LedgerSummary(), finished)
+    for feed in folders.group.feeds:
+        known = LedgerSummary.of(feed)
+        summary = LedgerSummary(last_id=known.last_id, notices=known.notices)
+        _add(folders, feed.name, summary, finished).write(folders.of[feed.name].state)
 
 
 def add(folders: GroupFolders, entries: Sequence[Entry]) -> None:
     for name in {entry.feed for entry in entries}:
         # A cache that is gone stays gone until it is rebuilt: half of one would mislead.
         if summary := LedgerSummary.read(folders.of[name].state):
-            _write(folders, name, summary, entries)
+            _add(folders, name, summary, entries).write(folders.of[name].state)
 
 
-def add_finished(folders: GroupFolders, claim: Claim) -> None:
+def add_finished(folders: GroupFolders, claim: Claim, *, ledger_agrees: bool) -> None:
     """Each part of this can be repeated."""
-    add(folders, [claim.entry(delivery) for delivery in claim.deliveries])
+    entries = [claim.entry(delivery) for delivery in claim.deliveries]
+    for name, latest in {delivery.feed: delivery for delivery in claim.deliveries}.items():
+        if summary := LedgerSummary.read(folders.of[name].state):
+            summary.notices = [f"{latest.label}: {notice}" for notice in latest.all_notices]
+            summary.archive_checked_ns = _changed_ns(folders.of[name]) if ledger_agrees else None
+            _add(folders, name, summary, entries).write(folders.of[name].state)
     landed = [delivery.name for delivery in claim.deliveries if delivery.outcome == "loaded"]
     if folders.group.feeds[0].process and landed:
         rules = RuleQueue.read(folders.state) or RuleQueue()
@@ -42,10 +51,35 @@ def add_finished(folders: GroupFolders, claim: Claim) -> None:
     folders.keys.finish(delivery.key for delivery in claim.deliveries)
 
 
-def _write(
+def agreed_before(feed: Feed, ledger: Ledger) -> bool:
+    """Whether the ledger agreed with Archive, and neither has been changed behind our back."""
+    summary = LedgerSummary.of(feed)
+    if summary.archive_checked_ns != _changed_ns(Folders(feed.path)):
+        return False
+    if not summary.last_archive:
+        return True
+    id, archive_name = summary.last_archive
+    return bool(ledger.find(id=id, feed=feed.name, archive_name=archive_name))
+
+
+def note_agreement(feed: Feed, ledger: Ledger, *, agrees: bool = True) -> None:
+    folders = Folders(feed.path)
+    if summary := LedgerSummary.read(folders.state):
+        archived = (entry for entry in ledger.find(feed=feed.name) if entry.archive_name)
+        summary.last_archive = next(((e.id, str(e.archive_name)) for e in archived), None)
+        summary.archive_checked_ns = _changed_ns(folders) if agrees else None
+        summary.disagrees = not agrees
+        summary.write(folders.state)
+
+
+def _changed_ns(folders: Folders) -> int:
+    return folders.archive.stat().st_mtime_ns
+
+
+def _add(
     folders: GroupFolders, feed: str, summary: LedgerSummary, entries: Sequence[Entry]
-) -> None:
+) -> LedgerSummary:
     for entry in entries:
         if entry.feed == feed:
             summary.add(entry, in_group=folders.group.is_declared)
-    summary.write(folders.of[feed].state)
+    return summary

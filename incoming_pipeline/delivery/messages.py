@@ -1,123 +1,180 @@
-"""Why a feed stopped, and what to type next."""
+"""Why a feed has stopped, and what to type next."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.states import Claim, Delivery, Step
-from incoming_pipeline.model.errors import CommittedMidway, FileFault, IncomingError, RuleStop
-from incoming_pipeline.model.names import printable
+from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.folders.notes import Stall
+from incoming_pipeline.model.errors import (
+    CommittedMidway,
+    DatabaseBusy,
+    DatabaseFault,
+    FileFault,
+    IncomingError,
+    PluginFault,
+    RuleStop,
+)
+from incoming_pipeline.model.names import clock, shown
 
 _DOING = ("claimed", "validated", "loaded", "archived")
+_MOST_KINDS = 10
+# The words of these errors may quote a file, so an alert gives only their kind.
+_KINDS: dict[type[Exception], str] = {
+    FileFault: "it cannot be read as the feed's settings describe it",
+    PluginFault: "the feed's transform, checks or handler failed",
+    CommittedMidway: "SQL committed midway through its load",
+    DatabaseBusy: "a statement, or a wait for a lock, took longer than timeout",
+    DatabaseFault: "the database refused it, or the connection was lost",
+}
 
 
-def clock(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+def cause(work: Work, error: BaseException) -> str:
+    claim = work.claim
+    if isinstance(error, IncomingError):
+        # A plug-in may raise a FileFault in words of its own.
+        text = redact(str(error)) if isinstance(error, FileFault) else str(error)
+        named = any(delivery.label in text for delivery in claim.deliveries)
+        return text if named else f"{claim.names}: {text}"
+    if isinstance(error, OSError):
+        return f"{claim.names} could not be {_DOING[claim.done]}: {error}"
+    if isinstance(error, Exception):
+        text = f"{type(error).__name__}: {redact(str(error))}"
+        return f"{claim.names} could not be {_DOING[claim.done]}: {text}"
+    return f"the load of {claim.names} was interrupted."
 
 
-def retry(name: str) -> str:
+def cause_without_values(work: Work, error: BaseException) -> str:
+    """File, line, column and the kind of fault."""
+    claim = work.claim
+    if isinstance(error, FileFault) and (rejects := list(_kinds_of_rejects(work))):
+        text = "\n  ".join([f"{claim.names} has rejected records.", *rejects[:_MOST_KINDS]])
+    elif kind := next((words for kind, words in _KINDS.items() if isinstance(error, kind)), None):
+        names = "|".join(re.escape(delivery.label) for delivery in claim.deliveries)
+        place = re.match(rf"({names})(, line [\d,]*\d)?", str(error))
+        text = f"{place[0] if place else claim.names}: {kind}."
+    elif isinstance(error, IncomingError | OSError) or not isinstance(error, Exception):
+        return cause(work, error)
+    else:
+        text = f"{claim.names} could not be {_DOING[claim.done]}: {type(error).__name__}"
+    return f"{text}\nFor the details, run: incoming history {work.group.name}"
+
+
+def _kinds_of_rejects(work: Work) -> Iterator[str]:
+    for delivery in work.claim.deliveries:
+        rejects = work.first_rejects.get(delivery.id, [])
+        for row in {(r["column_name"], r["cause"]): r for r in reversed(rejects)}.values():
+            column = f", column {row['column_name']}" if row["column_name"] else ""
+            yield f"{delivery.label}, line {row['line']}{column}: {row['cause']}"
+
+
+def failed(name: str, claim: Claim, why: str, error: BaseException, rejects: Sequence[Path]) -> str:
+    lines = [f"{name} is blocked: {why}"]
+    lines += [f"All the rejects are in {shown(str(path))}" for path in rejects]
+    if claim.done >= Step.LOAD:
+        lines += [f"It has committed. Fix the cause, then archive it: {_retry(name)}"]
+    elif isinstance(error, CommittedMidway):
+        lines += [_after_midway(name, claim)]
+    elif isinstance(error, RuleStop):
+        lines += [f"To load it all the same, run: {_force(name, claim)}", _or_skip(name, claim)]
+    elif isinstance(error, FileFault):
+        lines += [
+            f"Nothing of it has loaded. Change the feed's settings, then run: {_retry(name)}",
+            f"Or load a corrected file: {_retry(name)} --with FILE{_only(claim)}",
+            _or_skip(name, claim),
+        ]
+    else:
+        lines += [f"Fix the cause, then run: {_retry(name)}", _or_skip(name, claim)]
+    return "\n".join(lines)
+
+
+def stalled(name: str, stall: Stall) -> str:
+    return (
+        f"{name} is stalled since {clock(stall.since)}: {' Also, '.join(stall.causes.values())}\n"
+        f"It goes on by itself once that is mended. To try now, run: incoming run {name}"
+    )
+
+
+def _retry(name: str) -> str:
     return f"incoming retry {name}"
 
 
-def _or_skip(name: str) -> str:
-    return f'Or set it aside: incoming skip {name} --reason "..."'
+def _only(claim: Claim | None) -> str:
+    """So that the command, typed late or twice, cannot act on another file."""
+    return f" --delivery {claim.deliveries[0].id}" if claim else ""
 
 
-def cause(claim: Claim, error: BaseException) -> str:
-    if isinstance(error, IncomingError):
-        named = any(delivery.name in str(error) for delivery in claim.deliveries)
-        return str(error) if named else f"{claim.names}: {error}"
-    doing = _DOING[claim.done]
-    if isinstance(error, OSError):
-        return f"{claim.names} could not be {doing}: {error}"
-    if isinstance(error, Exception):
-        return f"{claim.names} could not be {doing}: {type(error).__name__}: {error}"
-    return _cut_short(claim, "was interrupted")
+def _force(name: str, claim: Claim) -> str:
+    return f"{_retry(name)} --force{_only(claim)}"
 
 
-def failed(name: str, claim: Claim, error: BaseException, rejects: Sequence[Path]) -> str:
-    lines = [f"{name} is blocked: {cause(claim, error)}"]
-    lines += [f"All the rejects are in {path}" for path in rejects]
-    if claim.done >= Step.LOAD:
-        lines += [f"It has committed. Fix the cause, then archive it: {retry(name)}"]
-    elif isinstance(error, CommittedMidway):
-        lines += [_after_midway(name)]
-    elif isinstance(error, RuleStop):
-        lines += [f"To load it all the same, run: {retry(name)} --force", _or_skip(name)]
-    elif isinstance(error, FileFault):
-        lines += [
-            f"Nothing of it has loaded. Change the feed's settings, then run: {retry(name)}",
-            f"Or load a corrected file: {retry(name)} --with FILE",
-            _or_skip(name),
-        ]
-    else:
-        lines += [f"Fix the cause, then run: {retry(name)}", _or_skip(name)]
-    return "\n".join(lines)
+def _or_skip(name: str, claim: Claim | None = None) -> str:
+    return f'Or set it aside: incoming skip {name} --reason "..."{_only(claim)}'
 
 
 def midway(name: str, claim: Claim) -> str:
     return (
         f"{name} is blocked: SQL committed midway through the load of {claim.names}.\n"
-        f"{_after_midway(name)}"
+        f"{_after_midway(name, claim)}"
     )
 
 
-def _after_midway(name: str) -> str:
+def _after_midway(name: str, claim: Claim) -> str:
     return (
         "Part of the load may be in the database. Take the COMMIT out of the SQL and check the "
-        f"tables, then run: {retry(name)} --force\n{_or_skip(name)}"
+        f"tables, then run: {_force(name, claim)}\n{_or_skip(name, claim)}"
     )
-
-
-def _cut_short(claim: Claim, what_happened: str) -> str:
-    return f"the load of {claim.names} {what_happened}."
 
 
 def interrupted(name: str, claim: Claim, what_happened: str) -> str:
+    command = f"incoming recover {name}" if claim.is_recovered else _retry(name)
     return (
-        f"{name} is blocked: {_cut_short(claim, what_happened)}\n"
-        f"The ledger knows whether it committed. To finish it, once, run: {retry(name)}"
+        f"{name} is blocked: the load of {claim.names} {what_happened}.\n"
+        f"The ledger knows whether it committed. To finish it, once, run: {command}"
     )
 
 
 def unclaimed(name: str, paths: Sequence[Path]) -> str:
     return (
-        f"{name} is blocked: {printable(str(paths[0]))} was left there with no record of a claim.\n"
-        f"To archive it if it has committed, and else put it back in Input, run: {retry(name)}\n"
+        f"{name} is blocked: {shown(str(paths[0]))} was left there with no record of a claim.\n"
+        f"To archive it if it has committed, and else put it back in Input, run: {_retry(name)}\n"
         f"{_or_skip(name)}"
     )
 
 
 def changed_after_commit(group: FeedGroup, changed: Sequence[Delivery]) -> str:
     # Undoing one member of a set undoes them all.
-    shown = changed[:1] if group.is_declared else changed
-    return "\n".join(_changed_after_commit(group, delivery) for delivery in shown)
+    named = changed[:1] if group.is_declared else changed
+    return "\n".join(_changed_after_commit(group, delivery) for delivery in named)
 
 
 def _changed_after_commit(group: FeedGroup, delivery: Delivery) -> str:
-    name, again = group.name, f"deliver the whole file, and run: {retry(group.name)}"
+    name, again = group.name, f"deliver the whole file, and run: {_retry(group.name)}"
+    place = f"Error/{shown(str(delivery.error_name))}"
     if delivery.outcome != "loaded":
         return (
-            f"{name} is blocked: {delivery.name} changed after it was recorded as "
-            f"{delivery.outcome}. It is now Error/{delivery.error_name}.\nTo load it, {again}"
+            f"{name} is blocked: {delivery.label} changed after it was recorded as "
+            f"{delivery.outcome}. It is now {place}.\nTo load it, {again}"
         )
     can_undo = all(mode_of(feed).can_undo for feed in group.feeds)
     remove = f"undo {name} {delivery.id}" if can_undo else f"replay {name} --without {delivery.id}"
     return (
-        f"{name} is blocked: {delivery.name} changed after it had loaded, so the table holds only "
-        f"what it had before. It is now Error/{delivery.error_name}.\n"
+        f"{name} is blocked: {delivery.label} changed after it had loaded, so the table holds only "
+        f"what it had before. It is now {place}.\n"
         f"To undo that load, run: incoming {remove}\n"
         f"Then {again}"
     )
 
 
-def set_aside(name: str, claim: Claim, error: FileFault, paths: Sequence[Path]) -> str:
+def set_aside(name: str, why: str, paths: Sequence[Path]) -> str:
     return "\n".join(
         [
-            f"{name} set a file aside: {cause(claim, error)}",
-            *(f"See {path}" for path in paths),
+            f"{name} set a file aside: {why}",
+            *(f"See {shown(str(path))}" for path in paths),
             f"To load a corrected file, run: incoming deliver {name} FILE",
         ]
     )

@@ -25,6 +25,9 @@ class Changes:
     inserted: int = 0
     updated: int = 0
     deleted: int = 0
+    held: int = 0
+    lost: int = 0
+    """For `max_removed`: the rows that the table had, and how many of them it has lost."""
     note: str | None = None
     """For the ledger, where the counts of records do not say enough."""
 
@@ -39,6 +42,9 @@ class Mode(ABC):
     """
     is_whole_table = False
     """A file is all that the table holds, so an empty one blocks and only the last one counts."""
+    deletes = False
+    updates = False
+    """What it needs to be allowed, beside inserting."""
 
     @abstractmethod
     def write(
@@ -83,6 +89,7 @@ class Append(Mode):
 class Replace(Mode):
     verb = "replacing"
     is_whole_table = True
+    deletes = True
 
     def write(
         self, database: Database, feed: Feed, table: Table, files: Mapping[int, "Rows"]
@@ -90,7 +97,8 @@ class Replace(Mode):
         [(id, file)] = files.items()
         deleted = database.delete(table)
         database.insert_files(table, [(id, file.rows())])
-        return {id: Changes(inserted=file.counts.loaded, deleted=deleted)}
+        loaded = file.counts.loaded
+        return {id: Changes(loaded, deleted=deleted, held=deleted, lost=max(deleted - loaded, 0))}
 
     def clear(self, database: Database, table: Table, entries: Collection[Entry]) -> None:
         database.delete(table)
@@ -106,6 +114,7 @@ class Replace(Mode):
 
 class Upsert(Mode):
     verb = "upserted into"
+    updates = True
 
     def write(
         self, database: Database, feed: Feed, table: Table, files: Mapping[int, "Rows"]
@@ -142,15 +151,20 @@ def require_file_ids(database: Database, table: Table) -> None:
         )
 
 
-def remove_rows(database: Database, table: Table, entries: Collection[Entry]) -> int:
-    """Delete these deliveries' rows, unless some may be among rows that carry no id."""
+def require_own_rows(database: Database, table: Table, entries: Collection[Entry]) -> RowCounts:
+    """Count the table's rows, unless some of these deliveries' may be among those with no id."""
     require_file_ids(database, table)
     counts = database.count_rows(table)
     for entry in entries:
         if counts.get(None) and entry.rows_loaded and not counts.get(entry.id):
             raise Refused(
                 f"{table.name} has rows with no {FILE_ID}, and none with that of "
-                f"{entry.file_name}, so its rows cannot be told from others. "
+                f"{entry.label}, so its rows cannot be told from others. "
                 f"Set {FILE_ID} to {entry.id} on them."
             )
+    return counts
+
+
+def remove_rows(database: Database, table: Table, entries: Collection[Entry]) -> int:
+    require_own_rows(database, table, entries)
     return database.delete(table, [entry.id for entry in entries])

@@ -72,7 +72,7 @@ class Overlap:
             and not work.group.is_declared
             and streams(feed)
             and not feed.before_sql
-            and not work.claim.deliveries[0].replaces
+            and not (work.claim.deliveries[0].replaces or work.claim.is_recovered)
             and (target.table.exists or database.rolls_back_ddl)
             # Those who queue for a database's file can use it while this one validates.
             and not database.wanted()

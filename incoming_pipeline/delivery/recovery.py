@@ -70,7 +70,7 @@ def _keep_only_the_first(work: Work) -> None:
     with work.database.transaction():
         # This waits for a commit that is on its way, and keeps out any that would begin.
         if not work.database.ledger.record(work.claim.entry(failed)):
-            raise Refused(f"{first.name} has just committed. Run the command again.")
+            raise Refused(f"{first.label} has just committed. Run the command again.")
         for delivery in reversed(later):
             if work.path_of(delivery).exists():
                 put_back(work.group.feeds[0], work.path_of(delivery))
@@ -86,7 +86,7 @@ def _entries(work: Work) -> dict[int, Entry]:
         if entry and (entry.feed, entry.partition_key) != (delivery.feed, delivery.key):
             # The database was swapped or restored, and has given this id to another file.
             del entries[delivery.id]
-            delivery.id = ledger.allocate(1)
+            delivery.id = work.new_ids(1)
     return entries
 
 
@@ -113,6 +113,7 @@ def _rebuild_claim(locked: Locked) -> Claim | None:
             file_time=entry.file_time,
             file_number=entry.file_number,
             sha256=entry.sha256,
+            table=entry.table_name,
         )
         for entry in reversed(latest)
         if entry.set_id in sets and entry.archive_name

@@ -52,13 +52,20 @@ def judge_set(work: Work) -> None:
 def _judge_resent(work: Work, loaded: dict[str, Entry], date: str) -> None:
     deliveries = work.claim.deliveries
     news = [d for d in deliveries if d.feed not in loaded or d.sha256 != loaded[d.feed].sha256]
-    if not news and all(feed.on_duplicate in (None, "skip") for feed, _, _ in work.files()):
+    is_same_table = all(
+        work.group.feed(e.feed).has_table(e.table_name) for e in loaded.values() if e.table_name
+    )
+    if (
+        not news
+        and is_same_table
+        and all(feed.on_duplicate in (None, "skip") for feed, _, _ in work.files())
+    ):
         for delivery in deliveries:
             delivery.will_not_load("duplicate", f"has the bytes of id {loaded[delivery.feed].id}")
         return
     if not work.claim.forced:
         raise RuleStop(
-            f"{(news or deliveries)[0].name} is a correction for {date}, which has loaded. With "
+            f"{(news or deliveries)[0].label} is a correction for {date}, which has loaded. With "
             "--force that date loads again, the other members' files coming from Archive."
         )
     present = {delivery.feed for delivery in deliveries}
@@ -70,7 +77,7 @@ def _judge_resent(work: Work, loaded: dict[str, Entry], date: str) -> None:
 
 
 def _restore(work: Work, feed: Feed, entry: Entry) -> None:
-    delivery = new_delivery(feed, entry.file_name, work.claim.key, work.database.ledger.allocate(1))
+    delivery = new_delivery(feed, entry.file_name, work.claim.key, work.new_ids(1))
     delivery.restored, delivery.sha256 = True, entry.sha256
     delivery.note = f"restored from the archive of id {entry.id}"
     work.claim.deliveries.append(delivery)

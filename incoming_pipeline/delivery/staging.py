@@ -13,6 +13,7 @@ from incoming_pipeline.config import Column, Feed, FeedGroup
 from incoming_pipeline.databases import Database
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault, PluginFault
+from incoming_pipeline.model.names import shown
 from incoming_pipeline.model.table import Table
 from incoming_pipeline.validation import Staged
 
@@ -114,4 +115,4 @@ def require_loadable(sources: Sequence[Source], staged: Sequence[Staged]) -> Non
 
 
 def about(file_name: str, problem: str) -> str:
-    return f"{file_name}{',' if problem.startswith('line ') else ':'} {problem}"
+    return f"{shown(file_name)}{',' if problem.startswith('line ') else ':'} {problem}"

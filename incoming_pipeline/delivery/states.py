@@ -27,6 +27,7 @@ The ledger says what became of each delivery. Until the commit, `outcome` is wha
 A landed raw file also has a `rule_status`, whose transitions are in RULE_FOLLOWS.
 """
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -38,7 +39,7 @@ from pydantic import BaseModel, Field
 
 from incoming_pipeline.folders.content import Fingerprint
 from incoming_pipeline.model.ledger import Counts, Entry, RuleStatus, Status
-from incoming_pipeline.model.names import printable
+from incoming_pipeline.model.names import printable, shown
 
 if TYPE_CHECKING:
     from incoming_pipeline.databases import Ledger
@@ -95,6 +96,9 @@ class Delivery(BaseModel):
     """Its bytes changed after the commit, so the ledger does not describe them."""
     counts: Counts = Counts()
     note: str | None = None
+    notices: list[str] = []
+    table: str | None = None
+    header: list[str] | None = None
     replaces: list[int] = []
     """Earlier deliveries whose rows this one's take the place of."""
     restored: bool = False
@@ -114,6 +118,17 @@ class Delivery(BaseModel):
         return printable(self.disk_name)
 
     @property
+    def label(self) -> str:
+        """Its name, for a message."""
+        return shown(self.disk_name)
+
+    @property
+    def all_notices(self) -> list[str]:
+        """With the one that is never alerted."""
+        rejected = self.counts.rejected if self.outcome == "loaded" else 0
+        return [*self.notices, *([f"{rejected:,} record(s) were rejected"] if rejected else [])]
+
+    @property
     def size(self) -> int:
         return self.fingerprint.size if self.fingerprint else 0
 
@@ -123,7 +138,7 @@ class Delivery(BaseModel):
     def will_not_load(self, outcome: Literal["duplicate", "skipped", "failed"], note: str) -> None:
         """Its good records then count as skipped, so that its counts still add up."""
         counts = Counts(0, self.counts.rejected, self.counts.loaded + self.counts.skipped)
-        vars(self).update(outcome=outcome, note=note, counts=counts, replaces=[])
+        vars(self).update(outcome=outcome, note=note, counts=counts, replaces=[], notices=[])
 
     def mark_changed(self) -> None:
         vars(self).update(changed=True)
@@ -138,9 +153,18 @@ class Claim(BaseModel):
     state: State = Field(default=State.ACTIVE, frozen=True)
     run_id: str | None = None
     claimed_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    is_recovered: bool = False
+    """Its files are copies of archives that the ledger had lost."""
     forced: bool = False
+    """A person has told it to pass the rules for files seen before, and for empty ones."""
+    reported_guards: list[str] = []
+    passed_guards: list[str] = []
+    """Those that a block had reported when a person forced it."""
+    has_failed: bool = False
+    """At some time, as against being only interrupted."""
     reason: str | None = None
-    """Why it failed."""
+    summary: str | None = None
+    """The reason with no value from a file, for alerts."""
 
     @property
     def key(self) -> str:
@@ -153,7 +177,7 @@ class Claim(BaseModel):
     @property
     def names(self) -> str:
         first, *others = self.deliveries
-        return f"{first.name} and {len(others)} more" if others else first.name
+        return f"{first.label} and {len(others)} more" if others else first.label
 
     def complete(self, step: Step) -> None:
         vars(self).update(done=step)
@@ -165,15 +189,15 @@ class Claim(BaseModel):
         self._become(State.ACTIVE, only_from=[State.PAUSED])
         self.run_id = run_id
 
-    def fail(self, reason: str) -> None:
+    def fail(self, reason: str, summary: str) -> None:
         self._become(State.FAILED, only_from=[State.ACTIVE, State.PAUSED])
-        self.reason = reason
+        self.reason, self.summary = reason, summary
 
     def restart(self) -> None:
         vars(self).update(done=Step.NONE)
         for delivery in self.deliveries:
             delivery.will_load(None)
-            delivery.counts, delivery.replaces = Counts(), []
+            delivery.counts, delivery.replaces, delivery.notices = Counts(), [], []
             delivery.fingerprint = delivery.error_name = delivery.rejects_name = None
 
     def adopt(self, entries: Mapping[int, Entry]) -> None:
@@ -181,12 +205,14 @@ class Claim(BaseModel):
         for delivery in self.deliveries:
             entry = entries[delivery.id]
             counts = Counts(entry.rows_loaded, entry.rows_rejected, entry.rows_skipped)
-            vars(delivery).update(outcome=entry.status, note=entry.note, counts=counts)
+            vars(delivery).update(outcome=entry.status, note=None, counts=counts)
             delivery.original = None
 
     def unblock(self, *, forced: bool) -> None:
         self._become(State.PAUSED)
-        self.forced, self.reason, self.run_id = forced, None, None
+        self.forced, self.reason, self.summary, self.run_id = forced, None, None, None
+        self.passed_guards = [*self.passed_guards, *self.reported_guards] if forced else []
+        self.reported_guards = []
 
     def finish(self) -> None:
         self._become(State.FINISHED)
@@ -199,6 +225,8 @@ class Claim(BaseModel):
         """The ledger row that gives a delivery its outcome."""
         counts, seen = delivery.counts, delivery.fingerprint
         corrected = delivery.original and f"corrected; the original is Error/{delivery.original}"
+        recovered = "recovered from Archive" if self.is_recovered else None
+        notes = filter(None, [delivery.note, corrected, recovered, *delivery.all_notices])
         archived = delivery.outcome != "failed" and not delivery.error_name
         return Entry(
             id=delivery.id,
@@ -220,7 +248,9 @@ class Claim(BaseModel):
             loaded_at=datetime.now(UTC),
             archive_name=delivery.archive_name if archived else None,
             run_id=self.run_id,
-            note="; ".join(filter(None, [delivery.note, corrected])) or None,
+            note="; ".join(notes) or None,
+            table_name=delivery.table,
+            header=json.dumps(delivery.header) if delivery.header else None,
         )
 
 

@@ -48,7 +48,7 @@ def run_statements(
         except DatabaseFault as error:
             start = " ".join(statement.split())
             start = start if len(start) <= 60 else f"{start[:57]}..."
-            raise type(error)(f"{entry.file_name}: {setting} failed ({start}): {error}") from None
+            raise type(error)(f"{entry.label}: {setting} failed ({start}): {error}") from None
 
 
 def run_handler(database: Database, feed: Feed, entry: Entry, path: Path) -> int:
@@ -64,5 +64,5 @@ def run_handler(database: Database, feed: Feed, entry: Entry, path: Path) -> int
             except (Exception, SystemExit) as error:
                 raise plugins.fault(feed.handler, error) from None
     except (FileFault, DatabaseFault, PluginFault) as error:
-        raise type(error)(f"{entry.file_name}: {error}") from None
+        raise type(error)(f"{entry.label}: {error}") from None
     return rows if isinstance(rows, int) else 0

@@ -1,11 +1,13 @@
 """The second step: from the claimed bytes to typed rows, or to the reason why not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery import seen_before
+from incoming_pipeline.delivery.ledger_check import take_over_rows
 from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.notices import header_notices, previous_header
 from incoming_pipeline.delivery.sets import judge_set
 from incoming_pipeline.delivery.staging import (
     Source,
@@ -54,7 +56,7 @@ def _confirm_batch(work: Work) -> None:
             raise still_written(delivery)
     feed = work.group.feeds[0]
     work.columns = {feed.name: target_of(feed, work.database).columns}
-    _take_results(work)
+    _take_results(work, {feed.name: previous_header(feed, work.database.ledger)})
 
 
 def needs_rows(work: Work) -> bool:
@@ -75,24 +77,34 @@ def stage_claim(
         for feed, delivery, path in work.files()
     ]
     work.columns = {source.target.feed.name: source.target.columns for source in sources}
+    headers = {feed.name: previous_header(feed, work.database.ledger) for feed in work.group.feeds}
     stream = start_load(sources[0].target) if start_load else None
     if work.is_large or any(feed.transform or feed.checks for feed in work.group.feeds):
         work.connection.release()
     staged = stage_set(work.group, sources, on_progress, stream.put if stream else None)
     work.staged = {d.id: rows for (_, d, _), rows in zip(work.files(), staged, strict=True)}
-    _take_results(work)
+    _take_results(work, headers)
     require_loadable(sources, staged)
     for feed, delivery, _ in work.files():
         _judge_emptiness(feed, delivery, forced=work.claim.forced)
+        if work.claim.is_recovered:
+            take_over_rows(work, feed, delivery, forced=work.claim.forced)
 
 
-def _take_results(work: Work) -> None:
-    for delivery in work.claim.deliveries:
+def _take_results(work: Work, headers: dict[str, Sequence[str] | None]) -> None:
+    """`headers` has that of each feed's previous delivery."""
+    for feed, delivery, _ in work.files():
         staged = work.staged[delivery.id]
         if staged.counts.rejected:
             work.first_rejects[delivery.id] = next(staged.rejects()).head(FIRST_REJECTS).to_dicts()
         if delivery.outcome == "loaded":
-            delivery.counts = staged.counts
+            delivery.counts, delivery.table = staged.counts, feed.table_name
+            delivery.header = list(staged.header) if staged.header else None
+            delivery.notices = [*header_notices(headers[feed.name], staged.header), *staged.notices]
+            headers[feed.name] = staged.header or headers[feed.name]
+    if any(delivery.notices for delivery in work.claim.deliveries):
+        # So that they are still announced after an interruption.
+        work.save()
 
 
 def _judge_emptiness(feed: Feed, delivery: Delivery, *, forced: bool) -> None:
@@ -102,6 +114,6 @@ def _judge_emptiness(feed: Feed, delivery: Delivery, *, forced: bool) -> None:
     policy = feed.on_empty or ("block" if empties else "load")
     if policy == "block" and not forced:
         effect = f", so it would empty {feed.table_name}" if empties else ""
-        raise RuleStop(f"{delivery.name} has no records{effect}. on_empty can be load or skip.")
+        raise RuleStop(f"{delivery.label} has no records{effect}. on_empty can be load or skip.")
     if policy == "skip":
         delivery.will_not_load("skipped", "has no records")

@@ -1,25 +1,29 @@
 """What the holder of a feed's lock works with."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.config import Column, Feed, FeedGroup, Project
 from incoming_pipeline.databases import Database, DuckDBFactory
 from incoming_pipeline.delivery.claim_file import save_claim
-from incoming_pipeline.delivery.connection import Connection
+from incoming_pipeline.delivery.connection import Connection, say_wait
 from incoming_pipeline.delivery.states import Claim, Delivery
 from incoming_pipeline.folders.content import is_unchanged
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.folders.notes import LedgerSummary, Wait
+from incoming_pipeline.model.errors import IncomingError, Refused
 
 if TYPE_CHECKING:
     from incoming_pipeline.validation import Staged
 
 LARGE_FILE = 4 << 20
+_QUIET_SECONDS = 3
 
 
 @dataclass
@@ -38,17 +42,57 @@ class Locked:
     def work_on(self, claim: Claim) -> "Work":
         return Work(self.project, self.group, self.folders, self.connection, claim)
 
+    def new_ids(self, count: int) -> int:
+        """The first of them. A restored ledger would give out ids that other feeds' rows carry."""
+        ledger = self.database.ledger
+        if (first := ledger.allocate(count)) > self._highest_known_id:
+            return first
+        ledger.raise_last_id(self._highest_known_id)
+        return ledger.allocate(count)
+
+    @cached_property
+    def _highest_known_id(self) -> int:
+        highest = 0
+        for feed in self.project.feeds_on(self.group.database):
+            with suppress(OSError):
+                highest = max(highest, LedgerSummary.of(feed).last_id)
+        return highest
+
 
 @contextmanager
 def lock_feed(
-    project: Project, group: FeedGroup, duckdb_factory: DuckDBFactory | None = None
+    project: Project,
+    group: FeedGroup,
+    duckdb_factory: DuckDBFactory | None = None,
+    *,
+    reads_only: bool = False,
 ) -> Iterator[Locked]:
-    folders, connection = GroupFolders(group), Connection(group, duckdb_factory)
-    with folders.locked():
-        try:
-            yield Locked(project, group, folders, connection)
-        finally:
-            connection.release()
+    folders, connection = (
+        GroupFolders(group),
+        Connection(group, duckdb_factory, reads_only=reads_only),
+    )
+    with ExitStack() as stack:
+        _wait_for_lock(folders, stack)
+        stack.callback(connection.release)
+        Wait.clear(folders.state)
+        yield Locked(project, group, folders, connection)
+
+
+def _wait_for_lock(folders: GroupFolders, stack: ExitStack) -> None:
+    group, started = folders.group, time.monotonic()
+    holder, has_said = "the feed's lock, which another run or command holds", False
+    while True:
+        with suppress(BlockingIOError):
+            return stack.enter_context(folders.locked(wait=has_said and group.timeout is None))
+        waited = time.monotonic() - started
+        if group.timeout is not None and waited > group.timeout:
+            raise Refused(
+                f"{group.name}: timeout ran out waiting for {holder}. See: incoming status"
+            )
+        if waited > _QUIET_SECONDS and not has_said:
+            say_wait(group, holder, ours=True)
+            has_said = True
+        time.sleep(0.05)
 
 
 @dataclass
@@ -56,6 +100,8 @@ class Work(Locked):
     """A claim, and what its steps have found so far, by delivery id."""
 
     claim: Claim
+    ledger_agrees: bool = False
+    """It was found to agree with Archive when this process took the claim up."""
     staged: dict[int, "Staged"] = field(default_factory=dict)
     read_ahead: dict[int, tuple[str, "Staged"]] = field(default_factory=dict)
     """For a batch: each file's hash and rows, from before it was claimed."""
@@ -99,6 +145,6 @@ class Work(Locked):
 
 def still_written(delivery: Delivery) -> IncomingError:
     return IncomingError(
-        f"{delivery.name} changed after it was claimed, so its sender had not finished. Wait until "
-        "it has. A longer settle, or a done_marker, prevents this."
+        f"{delivery.label} changed after it was claimed, so its sender had not finished. Wait "
+        "until it has. A longer settle, or a done_marker, prevents this."
     )

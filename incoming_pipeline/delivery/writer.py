@@ -1,6 +1,6 @@
 """The one writer of rows, for loads and `replay` alike."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -8,12 +8,13 @@ from typing import Protocol
 
 import polars as pl
 
-from incoming_pipeline.config import Column, Feed, FeedGroup
+from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.databases import Database
-from incoming_pipeline.delivery.modes import Changes, mode_of, remove_rows
+from incoming_pipeline.delivery.modes import Changes, mode_of, require_own_rows
 from incoming_pipeline.delivery.staging import target_of
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.user_code import run_handler, run_statements
+from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Counts, Entry
 from incoming_pipeline.model.table import Table
@@ -53,10 +54,26 @@ def ensure_table(database: Database, file: File) -> Table | None:
     return database.create(feed.table_name, columns, feed.key)
 
 
+def lock_tables(locked: Locked) -> None:
+    """Loads of one table take turns, unless all that is known to write to it only appends."""
+    feeds = locked.group.feeds
+    shared = (f for f in feeds if not mode_of(f).can_undo or locked.project.rivals_of(f))
+    for name in sorted({feed.table_name.casefold() for feed in shared}):
+        locked.database.lock_table(name)
+
+
 def write(
-    database: Database, group: FeedGroup, files: Sequence[File], *, with_sql: bool = True
+    locked: Locked,
+    files: Sequence[File],
+    *,
+    with_sql: bool = True,
+    passes: Callable[[File, Changes], bool] = lambda file, changes: True,
 ) -> dict[int, Changes]:
-    """Write a set or a batch in the open transaction. Gives what each did, by its id."""
+    """Write a set or a batch in the open transaction. Gives what each did, by its id.
+
+    After a file that `passes` refuses, no more SQL runs, and the caller is to roll back.
+    """
+    database, group = locked.database, locked.group
     written: dict[int, Changes] = {}
     for _, of_feed in groupby(files, lambda file: file.feed.name):
         # Only a feed with no SQL has several files here.
@@ -66,6 +83,8 @@ def write(
         if first.replaces:
             _remove_replaced(database, first)
         written |= _write_rows(database, table, own)
+        for file in own:
+            with_sql &= passes(file, written[file.entry.id])
         run_statements(database, first.entry, "after_sql", feed.after_sql if with_sql else ())
     if files and with_sql:
         run_statements(database, files[0].entry, "the group's after_sql", group.after_sql)
@@ -88,7 +107,8 @@ def _write_rows(database: Database, table: Table | None, files: list[File]) -> d
 def _remove_replaced(database: Database, file: File) -> None:
     name = file.feed.table_name
     if not (table := database.describe(name)):
-        raise Refused(f"{file.entry.file_name} cannot replace rows: there is no table {name}.")
+        raise Refused(f"{file.entry.label} cannot replace rows: there is no table {name}.")
     if mode_of(file.feed).can_undo:
-        remove_rows(database, table, database.ledger.find(id=tuple(file.replaces)))
+        require_own_rows(database, table, database.ledger.find(id=tuple(file.replaces)))
+        database.delete(table, file.replaces)
     mark_undone(database.ledger, file.replaces, f"replaced by id {file.entry.id}")

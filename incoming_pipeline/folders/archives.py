@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from io import BufferedIOBase
 from pathlib import Path
@@ -16,12 +17,14 @@ from typing import IO, BinaryIO
 from isal import igzip
 
 from incoming_pipeline.config import Feed
+from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.config.file_types import is_packed
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.names import shown
 
 _NAME = re.compile(r"_(.*)_(\d{4}-\d\d-\d\dT\d{6}\.\d{3})Z(.*)", re.DOTALL)
 
@@ -44,6 +47,46 @@ def new_archive_name(feed: Feed, file_name: str, moment: datetime | None = None)
         if not os.path.lexists(Folders(feed.path).archive / name):
             return name
         moment += timedelta(milliseconds=1)
+
+
+@dataclass(frozen=True)
+class Archived:
+    """What an archive tells of its delivery, with no ledger to ask."""
+
+    name: str
+    file_name: str
+    at: datetime
+    sha256: str | None
+    """None if it is damaged."""
+
+    def __str__(self) -> str:
+        return shown(self.name)
+
+
+def identify(feed: Feed, name: str) -> Archived | None:
+    """None for a file in Archive that is not named as an archive is."""
+    if not (parts := _NAME.fullmatch(name)):
+        return None
+    path, file_name = Folders(feed.path).archive / name, parts[1] + parts[3]
+    if _was_compressed_by_us(feed, path, file_name):
+        file_name = file_name.rpartition(".")[0]
+    at = datetime.strptime(parts[2], "%Y-%m-%dT%H%M%S.%f").replace(tzinfo=UTC)
+    return Archived(name, file_name, at, _read(path, _compression(file_name, name)))
+
+
+def _was_compressed_by_us(feed: Feed, path: Path, file_name: str) -> bool:
+    """`a.csv` and `a.csv.gz` have archives of one name."""
+    inner, _, ending = file_name.rpartition(".")
+    if ending not in ("gz", "zip") or is_packed(inner):
+        return False
+    if (fits := name_matches(inner, feed.pattern)) != name_matches(file_name, feed.pattern):
+        return fits
+    with path.open("rb") as file:
+        head = file.read(30 + len(inner.encode()))
+    if ending == "zip":
+        return feed.archive.compression == "zip" and head.endswith(inner.encode())
+    # Our header has a time, and no name, level or system. That of other writers differs.
+    return any(head[4:8]) and head[3:4] + head[8:10] == b"\x00\x00\xff"
 
 
 def chunks(path: Path) -> Iterator[memoryview]:
@@ -96,18 +139,24 @@ def _original(path: Path, compression: str | None) -> Iterator[IO[bytes] | Buffe
 def unpack(feed: Feed, entry: Entry, sink: BinaryIO | None = None) -> None:
     """Read a delivery's bytes back, and refuse them unless they have the ledger's hash."""
     path = Folders(feed.path).archive / (entry.archive_name or "")
-    subject = f"the archive of {entry.file_name} (id {entry.id})"
+    subject = f"the archive of {entry.label} (id {entry.id})"
     if not path.is_file():
-        raise Refused(f"{subject} is missing: {path if entry.archive_name else entry.note}")
+        raise Refused(
+            f"{subject} is missing: {shown(str(path)) if entry.archive_name else entry.note}"
+        )
+    if _read(path, _compression(entry.file_name, path.name), sink) != (entry.sha256 or ""):
+        raise Refused(f"{subject} is damaged, and fails its hash: {shown(str(path))}")
+
+
+def _read(path: Path, compression: str | None, sink: BinaryIO | None = None) -> str | None:
+    """The hash of an archive's original, or None if it cannot be unpacked."""
     digest = hashlib.sha256()
     try:
-        with _original(path, _compression(entry.file_name, path.name)) as file:
+        with _original(path, compression) as file:
             while chunk := file.read(atomic.CHUNK):
                 digest.update(chunk)
                 if sink:
                     sink.write(chunk)
-        whole = digest.hexdigest() == entry.sha256
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, IndexError):
-        whole = False
-    if not whole:
-        raise Refused(f"{subject} is damaged, and fails its hash: {path}")
+        return None
+    return digest.hexdigest()

@@ -11,9 +11,10 @@ from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.content import Fingerprint, fingerprint, sha256
 from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.mounts import make_folders
 from incoming_pipeline.folders.names import natural_key
 from incoming_pipeline.model.errors import ConfigError, Refused
-from incoming_pipeline.model.names import printable
+from incoming_pipeline.model.names import printable, shown
 
 _UNFINISHED = (".tmp", ".part", ".filepart", ".crdownload")
 
@@ -29,6 +30,11 @@ class Arrival:
     @property
     def name(self) -> str:
         return printable(self.path.name)
+
+    @property
+    def label(self) -> str:
+        """Its name, for a message."""
+        return shown(self.path.name)
 
     @property
     def since(self) -> datetime:
@@ -119,9 +125,9 @@ def list_input(feed: Feed) -> Listing:
 
 
 def check_deliverable(feed: Feed, source: Path) -> None:
-    name = printable(source.name)
+    name = shown(source.name)
     if not source.is_file():
-        raise ConfigError(f"There is no file {printable(str(source))}.")
+        raise ConfigError(f"There is no file {shown(str(source))}.")
     if _is_unfinished(source.name) or _is_marker(feed, source.name):
         raise ConfigError(f"{name} is named like a hidden, unfinished or marker file. Rename it.")
     if not name_matches(source.name, feed.pattern):
@@ -133,7 +139,7 @@ def check_deliverable(feed: Feed, source: Path) -> None:
 
 def deliver(feed: Feed, source: Path) -> Path:
     folders = Folders(feed.path)
-    folders.make()
+    make_folders(feed)
     target = folders.input / source.name
     marker = marker_of(feed, target)
     try:
@@ -142,7 +148,7 @@ def deliver(feed: Feed, source: Path) -> Path:
         # An interrupted delivery may have left the file without its marker.
         if not marker or os.path.lexists(marker) or sha256(target) != sha256(source):
             raise Refused(
-                f"{printable(source.name)} is already waiting in {folders.input}. "
+                f"{shown(source.name)} is already waiting in {folders.input}. "
                 f"Load it first: incoming run {feed.name}"
             ) from None
     if marker:

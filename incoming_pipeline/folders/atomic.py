@@ -13,6 +13,7 @@ from typing import BinaryIO
 CHUNK = 1 << 20
 _PREFIX, _SUFFIX = ".incoming-", ".tmp"
 _MAX_NAME_BYTES = 255
+_NO_HARD_LINKS = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 def sync_folder(folder: Path) -> None:
@@ -93,7 +94,8 @@ def move_among_rivals(source: Path, target: Path) -> None:
     if not (target.exists() and target.samefile(source)):
         _take_name(source, target)
     sync_folder(target.parent)
-    remove(source)
+    source.unlink(missing_ok=True)
+    sync_folder(source.parent)
 
 
 def remove(path: Path) -> None:
@@ -110,8 +112,14 @@ def remove_all(paths: Iterable[Path]) -> None:
 
 
 def _take_name(source: Path, target: Path) -> None:
-    # Unlike a rename, a link fails when a rival has just taken the name.
-    target.hardlink_to(source)
+    try:
+        # Unlike a rename, a link fails when a rival has just taken the name.
+        target.hardlink_to(source)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        _refuse_if_taken(target)
+        source.rename(target)
 
 
 def _refuse_if_taken(target: Path) -> None:

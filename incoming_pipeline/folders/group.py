@@ -1,15 +1,22 @@
 """The folders of a group's feeds, taken together: their lock and their block flag."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
 
 from incoming_pipeline.config import FeedGroup
-from incoming_pipeline.folders import atomic, lock
+from incoming_pipeline.folders import atomic, lock, mounts
 from incoming_pipeline.folders.arrivals import Arrival, files_in
 from incoming_pipeline.folders.content import fingerprint
 from incoming_pipeline.folders.keys import Keys
 from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.notes import Note
+from incoming_pipeline.model.names import without_escapes
+
+Kind = TypeVar("Kind", bound=Note)
 
 _ROOM_FOR_A_REASON = 64 << 10
 
@@ -25,9 +32,33 @@ class GroupFolders:
         self.keys = Keys(self.state)
         self.rules_lock = self.state / "rules.lock"
 
-    def make(self) -> None:
-        for folders in self.of.values():
-            folders.make()
+    def make(self, *, anew: bool = False) -> None:
+        for feed in self.group.feeds:
+            mounts.make_folders(feed, anew=anew)
+
+    def lasting(self, kind: type[Kind]) -> Kind:
+        """A note that must outlast the folder. It is empty if there is none."""
+        for place in self._lasting_places():
+            with suppress(OSError):
+                if note := kind.read(place):
+                    return note
+        return kind()
+
+    @contextmanager
+    def changing(self, kind: type[Kind]) -> Iterator[Kind]:
+        """Such a note, which is saved as the block leaves it. Others wait meanwhile."""
+        place, inside = self._lasting_places()
+        with suppress(OSError):
+            place.mkdir(parents=True, exist_ok=True)
+        # feeds.yaml may stand where this user cannot write.
+        place = place if os.access(place, os.W_OK) else inside
+        with lock.hold(place / f"{kind.FILE_NAME}.lock"):
+            note = self.lasting(kind)
+            yield note
+            note.write(place)
+
+    def _lasting_places(self) -> tuple[Path, Path]:
+        return mounts.outside_state(self.group.feeds[0].root, self.group.name), self.state
 
     @contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[None]:
@@ -82,7 +113,7 @@ class GroupFolders:
     def block(self, reason: str) -> None:
         for folders in self.of.values():
             with atomic.writing(folders.blocked, replace=True) as file:
-                file.write(f"{reason}\n".encode(errors="backslashreplace"))
+                file.write(f"{without_escapes(reason)}\n".encode(errors="backslashreplace"))
 
     def unblock(self) -> None:
         for folders in self.of.values():

@@ -1,8 +1,8 @@
 """The small files in a feed's `.state`, from which `status` and the sensors know its state."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,6 +10,10 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.ledger import Entry
+
+StallSource = Literal["folder", "start"]
+
+_NEVER = datetime.fromtimestamp(0, UTC)
 
 
 class Note(BaseModel):
@@ -25,7 +29,7 @@ class Note(BaseModel):
     def read(cls, state: Path) -> Self | None:
         try:
             return cls.model_validate_json(cls.path(state).read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
             return None
 
     @classmethod
@@ -48,29 +52,83 @@ class LedgerSummary(Note):
     """When a person last gave up on a missing file."""
     dates: set[datetime] = set()
     """For a group's member: the dates that have loaded."""
+    last_id: int = 0
+    notices: list[str] = []
+    """Those of the latest delivery."""
+    last_archive: tuple[int, str] | None = None
+    """The id and the archive of the latest delivery that has one."""
+    archive_checked_ns: int | None = None
+    """When Archive last changed, if the ledger was then known to agree with it."""
+    disagrees: bool = False
+    """The feed has blocked because the ledger does not agree with Archive."""
 
     @classmethod
     def of(cls, feed: Feed) -> Self:
         return cls.read(Folders(feed.path).state) or cls()
 
     def add(self, entry: Entry, *, in_group: bool) -> None:
+        self.last_id = max(self.last_id, entry.id)
+        if entry.archive_name:
+            self.last_archive = entry.id, entry.archive_name
         if entry.file_number is not None:
             self.last_number = max(entry.file_number, self.last_number or 0)
         if entry.status in ("loaded", "undone"):
             self.last_loaded_at = entry.loaded_at
-        elif entry.status == "skipped" and entry.partition_key is None:
+        elif entry.status == "skipped" and not (entry.partition_key or entry.archive_name):
             self.excused_at = entry.loaded_at
         if in_group and entry.file_time and entry.status == "loaded":
             self.dates.add(entry.file_time)
 
 
-class Setback(Note):
-    """Why the last run could not claim a file."""
+class Stall(Note):
+    """Why the feed cannot start a load, as the last attempts found."""
 
-    FILE_NAME = "setback.json"
+    FILE_NAME = "stall.json"
 
-    reason: str
+    causes: dict[StallSource, str] = {}
+    since: datetime = _NEVER
+    tried_at: datetime = _NEVER
+    alerted: bool = False
+
+
+class Wait(Note):
+    """What the holder of the feed's lock is waiting for."""
+
+    FILE_NAME = "wait.json"
+
+    what: str
+    since: datetime
+
+
+class KnownFolder(Note):
+    """The feed's `folder` has been there, so it is not made again."""
+
+    FILE_NAME = "folder.json"
+
+    folder: str
+
+
+class Alert(BaseModel):
+    destination: str
+    """A hash of its URL."""
+    title: str
+    body: str
     at: datetime
+
+
+class UnsentAlerts(Note):
+    FILE_NAME = "alerts.json"
+
+    alerts: list[Alert] = []
+    tried_at: datetime = _NEVER
+
+
+class AlertedPlaces(Note):
+    """The places with stray files that the alerts have been told of."""
+
+    FILE_NAME = "places.json"
+
+    places: set[str] = set()
 
 
 class Overdue(Note):

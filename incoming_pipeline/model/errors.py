@@ -21,6 +21,18 @@ class RuleStop(IncomingError):
     """A seen-before, order or empty-file rule wants a person's decision."""
 
 
+class GuardStop(RuleStop):
+    """A file is valid, and fails these guards."""
+
+    def __init__(self, message: str, guards: list[str]) -> None:
+        super().__init__(message)
+        self.guards = guards
+
+
+class FolderUnusable(IncomingError):
+    """A feed's folder has gone, or files cannot be moved in it."""
+
+
 class PluginFault(IncomingError):
     """A user's `transform`, `checks` or `handler` raised, or broke its contract."""
 

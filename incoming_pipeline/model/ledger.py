@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
+from incoming_pipeline.model.names import shown
+
 Status = Literal["loading", "loaded", "duplicate", "failed", "skipped", "undone"]
 RuleStatus = Literal["pending", "running", "done", "failed", "skipped"]
 
@@ -88,3 +90,8 @@ class Entry:
     """The instant at which its changes enter a table's history."""
     archive_pruned_at: datetime | None = None
     rejects_pruned_at: datetime | None = None
+
+    @property
+    def label(self) -> str:
+        """Its name, for a message."""
+        return shown(self.file_name)

@@ -64,7 +64,7 @@ def _step_asset(
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
         loaders = getattr(context.resources, RESOURCE)
-        with as_failure(loaders.project, group):
+        with as_failure(group):
             if not context.has_partition_key:
                 raise Refused(
                     f"{group.name} takes one delivery at a time, and checks it as it loads. "

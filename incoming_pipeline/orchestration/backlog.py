@@ -47,7 +47,7 @@ def _report(
         work = loader.driver and loader.driver.work
         if work and work is not reported and work.claim.state is not State.PAUSED:
             add_partitions(instance, loader.group, [d.key for d in work.claim.deliveries])
-            yield from _blame(work, work.project.redact(str(error)))
+            yield from _blame(work, str(error))
         raise
 
 

@@ -6,17 +6,26 @@ from typing import Any
 import dagster as dg
 
 from incoming_pipeline.commands.process import run_rules, skip_rule
+from incoming_pipeline.commands.repair import stopped_at
 from incoming_pipeline.commands.retry import retry
 from incoming_pipeline.commands.skip import skip
 from incoming_pipeline.commands.skip_missing import skip_missing
-from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.states import STEPS
-from incoming_pipeline.model.errors import ConfigError, FeedBlocked
+from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
 from incoming_pipeline.orchestration.backlog import load_waiting
-from incoming_pipeline.orchestration.names import RESOURCE, asset_key, run_tags
+from incoming_pipeline.orchestration.names import DELIVERY_TAG, RESOURCE, asset_key, run_tags
 from incoming_pipeline.orchestration.resources import Loaders, as_failure, duckdb_connection
 
 Action = Callable[[dg.OpExecutionContext, Loaders, FeedGroup], Iterator[Any]]
+
+_DELIVERY = {
+    "delivery": dg.Field(
+        dg.Any,
+        is_required=False,
+        description="A file's name or ledger id. Act on that delivery, or refuse.",
+    )
+}
 
 
 def load_job(group: FeedGroup) -> Any:
@@ -30,8 +39,8 @@ def load_job(group: FeedGroup) -> Any:
 
 
 def retry_job(group: FeedGroup) -> dg.JobDefinition:
-    about = "Load a file that a seen-before or order rule stopped."
-    settings = {"force": dg.Field(bool, default_value=False, description=about)}
+    about = "Load a file that a rule or a guard has stopped."
+    settings = {"force": dg.Field(bool, default_value=False, description=about)} | _DELIVERY
     return _job(group, "retry", "Unblock the feed and go on loading.", _retry, settings)
 
 
@@ -39,9 +48,14 @@ def skip_job(group: FeedGroup) -> dg.JobDefinition:
     instead = {"missing": "Instead, give up on this date or number, whose file will never come."}
     if group.feeds[0].process:
         instead["file"] = "Instead, run no process rule on this landed file."
-    settings = {"reason": dg.Field(str, description="Why, for the ledger.")} | {
-        name: dg.Field(str, is_required=False, description=about) for name, about in instead.items()
-    }
+    settings = (
+        {"reason": dg.Field(str, description="Why, for the ledger.")}
+        | {
+            name: dg.Field(str, is_required=False, description=about)
+            for name, about in instead.items()
+        }
+        | _DELIVERY
+    )
     return _job(group, "skip", "Set the blocking file aside and unblock the feed.", _skip, settings)
 
 
@@ -60,7 +74,7 @@ def _job(
     )
     def op(context: dg.OpExecutionContext) -> Iterator[Any]:
         loaders = getattr(context.resources, RESOURCE)
-        with as_failure(loaders.project, group):
+        with as_failure(group):
             yield from action(context, loaders, group)
 
     return dg.GraphDefinition(f"{group.name}_{verb}", node_defs=[op]).to_job(
@@ -68,16 +82,39 @@ def _job(
     )
 
 
+def _meant(context: dg.OpExecutionContext, project: Project, group: FeedGroup) -> str | None:
+    """The delivery to act on. A re-execution means the one that its first run met."""
+    run, instance = context.run, context.instance
+    if run.parent_run_id:
+        first = instance.get_run_by_id(run.root_run_id or run.parent_run_id)
+        if not first or not first.tags.get(DELIVERY_TAG):
+            raise Refused("The first run met no delivery, so this does nothing. Launch a new run.")
+        return first.tags[DELIVERY_TAG]
+    config = context.op_config
+    named = str(config["delivery"]) if config.get("delivery") else None
+    is_about_it = not (config.get("missing") or config.get("file"))
+    met = stopped_at(project, group, named) if is_about_it else None
+    instance.add_run_tags(run.run_id, {DELIVERY_TAG: met or ""})
+    return named
+
+
 def _retry(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Iterator[Any]:
-    force = context.op_config["force"]
-    retry(loaders.project, group.name, force=force, duckdb_factory=duckdb_connection)
+    force, delivery = context.op_config["force"], _meant(context, loaders.project, group)
+    retry(
+        loaders.project,
+        group.name,
+        force=force,
+        delivery=delivery,
+        duckdb_factory=duckdb_connection,
+    )
     yield from load_waiting(context.instance, loaders.of(group, context.run_id))
 
 
 def _skip(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Iterator[Any]:
     reason, missing, file = map(context.op_config.get, ("reason", "missing", "file"))
-    if missing and file:
-        raise ConfigError("Give missing or file, not both.")
+    delivery = _meant(context, loaders.project, group)
+    if sum(map(bool, (missing, file, delivery))) > 1:
+        raise ConfigError("Give only one of missing, file and delivery.")
     if file:
         lines = [skip_rule(group, file, reason, duckdb_connection)]
     elif missing:
@@ -85,7 +122,9 @@ def _skip(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) ->
             loaders.project, group.name, missing, reason, duckdb_factory=duckdb_connection
         )
     else:
-        lines = skip(loaders.project, group.name, reason, duckdb_factory=duckdb_connection)
+        lines = skip(
+            loaders.project, group.name, reason, delivery=delivery, duckdb_factory=duckdb_connection
+        )
     for line in lines:
         context.log.info(line)
     yield from ()

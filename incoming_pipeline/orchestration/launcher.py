@@ -7,6 +7,7 @@ import dagster as dg
 
 from incoming_pipeline.commands.load import Loader
 from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.group import GroupFolders
@@ -83,7 +84,5 @@ class DagsterLauncher:
             data = event.step_failure_data
             if data.user_failure_data:
                 return data.user_failure_data.description
-            return self._project.redact(
-                data.error.to_string() if data.error else str(event.message)
-            )
+            return redact(data.error.to_string() if data.error else str(event.message))
         return None if result.success else f"run {result.run_id} failed"

@@ -64,7 +64,8 @@ def materialization(
     if step in (Step.VALIDATE, Step.LOAD):
         facts |= delivery.counts.columns
     if step is Step.LOAD:
-        facts |= {"status": delivery.outcome} | ({"note": delivery.note} if delivery.note else {})
+        note = work.claim.entry(delivery).note
+        facts |= {"status": delivery.outcome} | ({"note": note} if note else {})
     if step is Step.ARCHIVE:
         facts["archive_name"] = delivery.archive_name
     if columns:

@@ -8,6 +8,8 @@ RESOURCE = "incoming"
 FEED_TAG = "incoming/feed"
 BACKLOG_TAG = "incoming/followers"
 """A run with this tag goes on to the files that wait behind its own."""
+DELIVERY_TAG = "incoming/delivery"
+"""The id of the delivery that a retry or skip run met."""
 PARTITION_TAG = "dagster/partition"
 
 _ASSETS = {

@@ -55,7 +55,7 @@ class Tick:
         return [name for name in tagged if name and name in self._project.groups]
 
     def wants_run(self, state: FeedState) -> bool:
-        if state.busy or state.blocked:
+        if state.busy or state.blocked or "folder" in state.stall.causes:
             return False
         return _is_ready(state) or state.rules.any_due(state.group.feeds[0])
 

@@ -11,6 +11,7 @@ import dagster as dg
 
 from incoming_pipeline.commands.load import Loader, loading
 from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
 from incoming_pipeline.reporting import logs
@@ -72,7 +73,7 @@ def ways_out(group: FeedGroup) -> str:
 
 
 @contextmanager
-def as_failure(project: Project, group: FeedGroup) -> Iterator[None]:
+def as_failure(group: FeedGroup) -> Iterator[None]:
     """Gives Dagster the message and no chain of causes, which may quote a password."""
     try:
         yield
@@ -82,7 +83,7 @@ def as_failure(project: Project, group: FeedGroup) -> Iterator[None]:
     except IncomingError as error:
         description = str(error)
     except Exception as error:
-        description = "".join(traceback.format_exception(error))
-        if project.redact(description) == description:
+        trace = "".join(traceback.format_exception(error))
+        if (description := redact(trace)) == trace:
             raise
-    raise dg.Failure(description=project.redact(description), allow_retries=False) from None
+    raise dg.Failure(description=description, allow_retries=False) from None

@@ -1,28 +1,35 @@
 """What starts runs: each feed's sensor and schedule, and one quick sensor when feeds are many."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import dagster as dg
+from cronsim import CronSim
 
-from incoming_pipeline.commands.process import read_rules
+from incoming_pipeline.commands.load import try_to_start
+from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.orchestration import checks
+from incoming_pipeline.orchestration import checks, requests
 from incoming_pipeline.orchestration.requests import IDLE, Tick, load_request
+from incoming_pipeline.reporting.alerts import send_again
 from incoming_pipeline.status.feed_state import FeedState, feed_state
-from incoming_pipeline.status.watch import watch
+from incoming_pipeline.status.stalls import record_attempt
+from incoming_pipeline.status.watch import try_folders, watch
 
 # The daemon comes round every five seconds, so the quick interval means each time.
 ROUND_SECONDS = 5
 QUICK_SECONDS = 1
 MOST_QUICK_SENSORS = 12
+_ALERT_BACKOFF_SECONDS = 60
+_DATABASE_SECONDS = 10
 
 
 def needs_watcher(project: Project) -> bool:
@@ -37,12 +44,28 @@ def _interval(project: Project, group: FeedGroup) -> int:
     return len(project.groups) // 2 + [*project.groups].index(group.name)
 
 
-def _with_fresh_rules(state: FeedState) -> FeedState:
-    # Only a server can have been written to by another machine, and only it may be asked here.
-    if state.group.feeds[0].process and state.group.database.file is None:
+def _observe(project: Project, group: FeedGroup) -> FeedState:
+    send_again(project, group, unless_tried_within=_ALERT_BACKOFF_SECONDS)
+    try_folders(project, group)
+    return watch(project, group)
+
+
+def _ask_database(project: Project, state: FeedState) -> FeedState:
+    """Only a server may be asked here, and only it can have been written to by another machine."""
+    group, stall = state.group, state.stall
+    is_due = (datetime.now(UTC) - stall.tried_at).total_seconds() >= requests.BACKOFF_SECONDS
+    if "start" in stall.causes and not state.next_key and is_due:
+        # With nothing to load, no run will find out that the stall has ended.
+        if group.database.file:
+            record_attempt(project, group, "start", None)
+        else:
+            try_to_start(project, group, _DATABASE_SECONDS)
+    elif group.feeds[0].process and not group.database.file and not state.stalled:
         with suppress(IncomingError):
-            return replace(state, rules=read_rules(state.group))
-    return state
+            refresh_rules(project, group, _DATABASE_SECONDS)
+    else:
+        return state
+    return feed_state(project, group)
 
 
 def group_sensor(project: Project, group: FeedGroup, jobs: Sequence[Any]) -> dg.SensorDefinition:
@@ -54,9 +77,7 @@ def group_sensor(project: Project, group: FeedGroup, jobs: Sequence[Any]) -> dg.
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        with suppress(OSError):
-            GroupFolders(group).make()
-        state = _with_fresh_rules(watch(project, group))
+        state = _ask_database(project, _observe(project, group))
         answer = Tick(project, lambda: context.instance).answer(state)
         # The check is reported when its result changes, not at every tick.
         deadlines = {f.name: str(state.overdue.get(f.name)) for f in group.feeds if f.expect}
@@ -88,12 +109,7 @@ def _waiting_since(state: FeedState) -> int:
 
 
 def _observe_all(project: Project) -> list[FeedState]:
-    states = []
-    for group in project.groups.values():
-        # A folder that cannot be read fails its own feed's sensor, and holds up no other.
-        with suppress(OSError):
-            states.append(watch(project, group))
-    return states
+    return [watch(project, group) for group in project.groups.values()]
 
 
 def _settles_soon(states: Sequence[FeedState]) -> float:
@@ -120,23 +136,41 @@ def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
         ready = sorted(filter(tick.wants_run, states), key=_waiting_since)
         stopped = _stopped_sensors(context.instance) if ready else set()
         answers = [tick.answer(s) for s in ready if f"{s.group.name}_sensor" not in stopped]
-        if requests := [answer for answer in answers if isinstance(answer, dg.RunRequest)]:
-            return dg.SensorResult(requests)
-        blocks = [state.blocked for state in states if state.blocked]
+        if wanted := [answer for answer in answers if isinstance(answer, dg.RunRequest)]:
+            return dg.SensorResult(wanted)
+        blocks = list(filter(None, (state.blocked or state.stalled for state in states)))
         return dg.SensorResult(skip_reason="\n".join(blocks) or "No file can start now.")
 
     return sensor
 
 
+def _for_dagster(cron: str) -> str:
+    """Dagster's parser knows only the plain ways to name days. For others it ticks every day."""
+    minute, hour, day, _, weekday = cron.split()
+    is_plain = "*" in (day, weekday) and not re.search(
+        r"L|#|\b(\w+)-\1\b", f"{day} {weekday}".upper()
+    )
+    return cron if is_plain else f"{minute} {hour} * * *"
+
+
+def _is_its_day(cron: str, moment: datetime) -> bool:
+    midnight = datetime(moment.year, moment.month, moment.day)
+    return next(CronSim(cron, midnight - timedelta(seconds=1))).date() == midnight.date()
+
+
 def group_schedule(project: Project, group: FeedGroup, job: Any) -> dg.ScheduleDefinition:
+    cron = group.schedule or ""
+
     @dg.schedule(
         name=f"{group.name}_schedule",
         job=job,
-        cron_schedule=group.schedule or "",
+        cron_schedule=_for_dagster(cron),
         execution_timezone=group.feeds[0].timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if _for_dagster(cron) != cron and not _is_its_day(cron, context.scheduled_execution_time):
+            return dg.SkipReason(f'Today is no day of "{cron}".')
         state = feed_state(project, group)
         if key := state.next_key:
             return load_request(context.instance, group, key)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from incoming_pipeline.config import Project
+from incoming_pipeline.model.names import without_escapes
 
 LOGGER = logging.getLogger("incoming")
 _TAGS = ("feed", "file", "run")
@@ -64,4 +65,4 @@ def configure(project: Project, console_level: int) -> None:
 def log(level: int, message: str, **tags: object) -> None:
     # Handlers catch their own errors, but for those that open their destination late.
     with suppress(Exception):
-        LOGGER.log(level, message, extra=dict.fromkeys(_TAGS, "-") | tags)
+        LOGGER.log(level, without_escapes(message), extra=dict.fromkeys(_TAGS, "-") | tags)

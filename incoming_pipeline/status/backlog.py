@@ -9,12 +9,12 @@ from itertools import pairwise
 
 from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.delivery.claim_file import read_claim
-from incoming_pipeline.delivery.messages import clock
 from incoming_pipeline.delivery.states import Claim
 from incoming_pipeline.folders.arrivals import Arrival, Listing, list_input
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.keys import base_key, date_label
+from incoming_pipeline.model.names import clock
 
 _LONG_BACKLOG = 100
 
@@ -41,8 +41,8 @@ class Upcoming:
             return f"{waits}\n{self.advice}" if self.advice else waits
         last = max(self.arrivals, key=lambda arrival: arrival.settles_in)
         if last.settles_in:
-            return f"Waiting since {clock(last.since)} for {last.name} to settle."
-        return f"{first.name} has been waiting since {clock(first.since)}."
+            return f"Waiting since {clock(last.since)} for {last.label} to settle."
+        return f"{first.label} has been waiting since {clock(first.since)}."
 
 
 def listings(group: FeedGroup) -> list[Listing]:
@@ -110,11 +110,11 @@ def _gap(group: FeedGroup, arrival: Arrival) -> tuple[str, str] | None:
     if number is None or last is None or number <= last + 1:
         return None
     missing = str(last + 1) if number == last + 2 else f"{last + 1}..{number - 1}"
-    return f"number {missing}, which comes before {arrival.name}", _give_up(group, missing)
+    return f"number {missing}, which comes before {arrival.label}", _give_up(group, missing)
 
 
 def _marker(arrival: Arrival) -> tuple[str, None] | None:
-    return (f"{arrival.name}{arrival.feed.done_marker}", None) if arrival.lacks_marker else None
+    return (f"{arrival.label}{arrival.feed.done_marker}", None) if arrival.lacks_marker else None
 
 
 def ready_files(

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from incoming_pipeline.config import Feed
-from incoming_pipeline.delivery.messages import clock
 from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.model.names import clock
 
 
 def last_two(cron: str, timezone: str, now: datetime) -> tuple[datetime, datetime]:

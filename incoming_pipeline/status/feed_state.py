@@ -4,7 +4,7 @@ It needs no database, and changes nothing.
 """
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -12,14 +12,17 @@ from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery import messages
 from incoming_pipeline.delivery.claim_file import read_claim
 from incoming_pipeline.delivery.states import Claim, State
+from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.arrivals import Listing
 from incoming_pipeline.folders.group import GroupFolders
-from incoming_pipeline.folders.notes import RuleQueue, Setback
-from incoming_pipeline.model.errors import FeedBlocked
+from incoming_pipeline.folders.mounts import require_folder
+from incoming_pipeline.folders.notes import RuleQueue, Stall, Wait
+from incoming_pipeline.model.errors import FeedBlocked, FolderUnusable
+from incoming_pipeline.model.names import clock, shown
 from incoming_pipeline.status.backlog import Upcoming, listings, upcoming
 from incoming_pipeline.status.deadlines import missed_deadline, overdue_reason
 
-Word = Literal["idle", "loading", "waiting", "overdue", "blocked"]
+Word = Literal["idle", "loading", "waiting", "overdue", "stalled", "blocked"]
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,19 @@ class FeedState:
 
     group: FeedGroup
     listings: list[Listing]
-    busy: bool
+    stall: Stall
+    busy: bool = False
     """Somebody else holds its lock."""
-    blocked: str | None
-    claim: Claim | None
-    upcoming: Upcoming | None
-    overdue: dict[str, datetime]
-    setback: Setback | None
-    rules: RuleQueue
+    blocked: str | None = None
+    claim: Claim | None = None
+    upcoming: Upcoming | None = None
+    overdue: dict[str, datetime] = field(default_factory=dict)
+    wait: Wait | None = None
+    rules: RuleQueue = field(default_factory=RuleQueue)
+
+    @property
+    def stalled(self) -> str | None:
+        return messages.stalled(self.group.name, self.stall) if self.stall.causes else None
 
     @property
     def next_key(self) -> str | None:
@@ -55,6 +63,8 @@ class FeedState:
             return "blocked"
         if self.busy and self.claim:
             return "loading"
+        if self.stalled:
+            return "stalled"
         if feed in self.overdue:
             return "overdue"
         return "waiting" if self.claim or self.upcoming or self.rules.pending else "idle"
@@ -67,13 +77,17 @@ class FeedState:
         lines = [overdue_reason(group.feed(f), group.name, due) for f, due in self.overdue.items()]
         lines += self.rules.failed.values()
         if self.rules.pending:
-            lines += [f"{self.rules.pending[0]} has landed, and waits for a process rule to run."]
-        return "\n".join([*self._progress(), *lines]) or None
+            lines += [
+                f"{shown(self.rules.pending[0])} has landed, and waits for a process rule to run."
+            ]
+        if self.wait:
+            lines += [f"Waiting since {clock(self.wait.since)} for {self.wait.what}."]
+        return "\n".join([*([self.stalled] if self.stalled else self._progress()), *lines]) or None
 
     def _progress(self) -> list[str]:
         group, run = self.group, f"incoming run {self.group.name}"
         if self.claim:
-            since = messages.clock(self.claim.claimed_at)
+            since = clock(self.claim.claimed_at)
             if self.busy:
                 return [f"Loading {self.claim.names} since {since}."]
             return [f"{self.claim.names} was claimed at {since}.", f"To finish it, run: {run}"]
@@ -82,8 +96,6 @@ class FeedState:
         lines = [self.upcoming.reason]
         if self.upcoming.waits_for or self.busy:
             return lines
-        if self.setback:
-            lines += [f"At {messages.clock(self.setback.at)}: {self.setback.reason}"]
         if group.schedule:
             lines += [f'It loads on its schedule, "{group.schedule}" {group.feeds[0].timezone}.']
         return [*lines, f"To load it now, run: {run}"]
@@ -98,7 +110,28 @@ def feed_state(
     listed: list[Listing] | None = None,
 ) -> FeedState:
     """`locked` says that the caller holds the lock, and `listed` that it has listed Input."""
-    folders, listed = GroupFolders(group), listed or listings(group)
+    folders = GroupFolders(group)
+    stall = folders.lasting(Stall)
+    try:
+        for feed in group.feeds:
+            require_folder(feed)
+        return _read(project, folders, stall, now, locked=locked, listed=listed or listings(group))
+    except (FolderUnusable, OSError) as error:
+        stall.since = stall.since if stall.causes else datetime.now(UTC)
+        stall.causes["folder"] = str(error)
+        return FeedState(group, [Listing(feed, [], []) for feed in group.feeds], stall)
+
+
+def _read(
+    project: Project,
+    folders: GroupFolders,
+    stall: Stall,
+    now: datetime | None,
+    *,
+    locked: bool,
+    listed: list[Listing],
+) -> FeedState:
+    group = folders.group
     with nullcontext(False) if locked else folders.is_locked() as busy:
         try:
             claim = read_claim(folders)
@@ -114,9 +147,15 @@ def feed_state(
         claim=claim,
         upcoming=upcoming(group, listed, lambda name: _holds_up(project, name)),
         overdue={feed: deadline for feed, deadline in deadlines.items() if deadline},
-        setback=Setback.read(folders.state),
+        stall=stall,
+        wait=Wait.read(folders.state) if busy or _runs_rules(folders) else None,
         rules=(group.feeds[0].process and RuleQueue.read(folders.state)) or RuleQueue(),
     )
+
+
+def _runs_rules(folders: GroupFolders) -> bool:
+    with lock.is_held(folders.rules_lock) as held:
+        return held
 
 
 def _stop_reason(folders: GroupFolders, claim: Claim | None) -> str | None:
@@ -133,15 +172,10 @@ def _stop_reason(folders: GroupFolders, claim: Claim | None) -> str | None:
 
 def _holds_up(project: Project, name: str) -> str | None:
     """Why the feeds that come `after` this one must wait for it."""
-    group = project.group_of(name)
-    # In the order in which a file moves, so that one on its way is seen in one place or the other.
-    waiting, folders = any(listing.waiting for listing in listings(group)), GroupFolders(group)
-    try:
-        claimed = read_claim(folders) or folders.in_process()
-    except FeedBlocked:
-        return "is blocked"
-    if folders.block_reason():
-        return "is blocked"
-    if claimed:
+    state = feed_state(project, project.group_of(name))
+    if state.blocked or state.stalled:
+        return "is blocked" if state.blocked else "is stalled"
+    # Input was listed first, so a file on its way is seen in one place or the other.
+    if state.claim:
         return "has a file in Process"
-    return "has files waiting" if waiting else None
+    return "has files waiting" if any(each.waiting for each in state.listings) else None

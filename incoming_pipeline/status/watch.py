@@ -1,4 +1,4 @@
-"""Writing down and announcing what nobody was there to report: dead runs and missed deadlines."""
+"""Announcing what no load was there to report: dead runs, stalls, stray files and deadlines."""
 
 import logging
 from contextlib import suppress
@@ -9,21 +9,54 @@ from incoming_pipeline.delivery.claim_file import read_claim, save_claim
 from incoming_pipeline.delivery.states import Claim, State
 from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.group import GroupFolders
-from incoming_pipeline.folders.notes import Overdue
-from incoming_pipeline.model.errors import FeedBlocked
-from incoming_pipeline.reporting.alerts import alert, announce_block
+from incoming_pipeline.folders.mounts import require_moves
+from incoming_pipeline.folders.notes import AlertedPlaces, Overdue
+from incoming_pipeline.model.errors import FeedBlocked, FolderUnusable
+from incoming_pipeline.reporting.alerts import alert, announce_block, announce_notice
 from incoming_pipeline.reporting.logs import log
 from incoming_pipeline.status.deadlines import overdue_reason
 from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.notices import folder_notices
+from incoming_pipeline.status.stalls import announce_if_it_has_lasted, record_attempt
+
+
+def try_folders(project: Project, group: FeedGroup) -> bool:
+    """Make a feed's folders, and record a stall if a load could not use them."""
+    try:
+        GroupFolders(group).make()
+        for feed in group.feeds:
+            require_moves(feed)
+    except (FolderUnusable, OSError) as error:
+        record_attempt(project, group, "folder", str(error))
+        return False
+    record_attempt(project, group, "folder", None)
+    return True
 
 
 def watch(project: Project, group: FeedGroup) -> FeedState:
     """The feed's state, with whatever is new in it written down and announced once."""
     state, folders = feed_state(project, group), GroupFolders(group)
-    if (state.blocked and not folders.block_reason()) or _newly_overdue(folders, state):
-        with suppress(OSError, FeedBlocked), folders.locked(wait=False):
-            record_state(project, feed_state(project, group, locked=True))
+    if state.stalled:
+        announce_if_it_has_lasted(project, group)
+    with suppress(OSError, FeedBlocked, FolderUnusable):
+        _announce_stray_files(project, folders)
+        if (state.blocked and not folders.block_reason()) or _newly_overdue(folders, state):
+            with folders.locked(wait=False):
+                record_state(project, feed_state(project, group, locked=True))
     return state
+
+
+def _announce_stray_files(project: Project, folders: GroupFolders) -> None:
+    found = {
+        f"{feed.name}/{place}": (feed, notice)
+        for feed in folders.group.feeds
+        for place, notice in folder_notices(project, feed).items()
+    }
+    if found.keys() != folders.lasting(AlertedPlaces).places:
+        with folders.changing(AlertedPlaces) as alerted:
+            new, alerted.places = sorted(found.keys() - alerted.places), {*found}
+        for place in new:
+            announce_notice(project, *found[place])
 
 
 def record_state(project: Project, state: FeedState) -> None:
@@ -35,12 +68,20 @@ def record_state(project: Project, state: FeedState) -> None:
         folders.clear_temporaries()
         with suppress(OSError):
             folders.block(state.blocked)
-            announce_block(project, group, state.blocked)
+            announce_block(project, group, state.blocked, _summary(state))
     for name, note in _newly_overdue(folders, state).items():
         note.write(folders.of[name].state)
         reason = overdue_reason(group.feed(name), group.name, note.deadline)
         log(logging.WARNING, reason, feed=name, outcome="overdue")
         alert(project, group, "is overdue", reason)
+
+
+def _summary(state: FeedState) -> str | None:
+    """In place of a failed claim's reason, which may quote its file."""
+    if not state.claim or not state.claim.reason:
+        return None
+    failed = f"{state.group.name} is blocked: {state.claim.names} failed. See: incoming status"
+    return state.claim.summary or failed
 
 
 def _newly_overdue(folders: GroupFolders, state: FeedState) -> dict[str, Overdue]:
@@ -56,11 +97,12 @@ def block_failed_run(project: Project, group: FeedGroup, run_id: str, what_happe
         claim = read_claim(folders)
         return claim if claim and claim.run_id == run_id and claim.state != State.FAILED else None
 
-    with suppress(BlockingIOError, FeedBlocked):
+    with suppress(BlockingIOError, FeedBlocked, FolderUnusable):
         if owned():
             with folders.locked(wait=False):
                 if claim := owned():
-                    claim.fail(messages.interrupted(group.name, claim, what_happened))
+                    reason = messages.interrupted(group.name, claim, what_happened)
+                    claim.fail(reason, reason)
                     save_claim(folders, claim)
                     record_state(project, feed_state(project, group, locked=True))
 

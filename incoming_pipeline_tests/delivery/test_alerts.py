@@ -1,29 +1,6 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 
 from incoming_pipeline_tests.support.site import COLUMNS, csv
-
-
-@pytest.fixture
-def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.told.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(server.answer)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.told, server.answer = [], 200
-        server.url = f"json://127.0.0.1:{server.server_port}/hook"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def alerting(site, webhook, **settings):
@@ -35,7 +12,7 @@ def test_a_block_is_told_once_with_its_reason_and_the_next_command(site, webhook
     site.run()
     [told] = webhook.told
     assert told["title"] == "incoming: f is blocked"
-    assert '"<b>many</b>"' in told["message"]
+    assert "a.csv, line 2, column k: not an integer" in told["message"]
     assert "incoming retry f" in told["message"]
 
 
@@ -52,3 +29,41 @@ def test_each_file_set_aside_is_told_and_a_failing_destination_fails_no_load(sit
     site.load("c.csv", csv(3))
     assert [told["title"] for told in webhook.told] == ["incoming: f set a file aside"] * 2
     assert site.keys() == [3]
+
+
+@pytest.mark.parametrize(
+    ("settings", "content"),
+    [
+        ({}, csv("s3cret")),
+        ({"on_failure": "continue"}, csv("s3cret")),
+        ({}, "s3cret,x\n"),
+        ({"after_sql": "SELECT CAST(v AS INTEGER) FROM f"}, csv(1, v="s3cret")),
+        (
+            {
+                "columns": [],
+                "format": {"type": "raw"},
+                "process": [{"pattern": "*", "sql": "SELECT CAST(fields AS INTEGER) FROM f"}],
+            },
+            "s3cret\n",
+        ),
+    ],
+    ids=["reject", "set aside", "no header", "sql", "rule"],
+)
+def test_an_alert_holds_no_value_from_a_file(site, webhook, settings, content):
+    outcome = alerting(site, webhook, **settings).load("a.csv", content)
+    assert "s3cret" in f"{site.state().reason}{outcome.errors}"
+    site.folder("BLOCKED").unlink(missing_ok=True)
+    site.run()
+    assert webhook.told
+    assert all("a.csv" in told["message"] for told in webhook.told)
+    assert "s3cret" not in str(webhook.told)
+
+
+def test_an_alert_that_could_not_be_sent_is_sent_later_and_once(site, webhook):
+    webhook.answer = 500
+    alerting(site, webhook).load("a.csv", csv("one"))
+    webhook.told.clear()
+    webhook.answer = 200
+    site.run()
+    site.run()
+    assert webhook.titles() == ["f is blocked"]

@@ -2,7 +2,6 @@
 
 import pytest
 
-from incoming_pipeline.commands.doctor import examine
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import FileFault, Refused
@@ -24,16 +23,11 @@ def archive(site, index):
     return site.folder("Archive") / site.names("Archive")[index]
 
 
-def problems(site):
-    project = site.project
-    return list(examine(project, project.group_of("f")))
-
-
 def test_undo_removes_one_files_rows_and_lets_it_load_again(anywhere):
     undo(three_files(anywhere).project, "f", "b.csv", agree)
     assert anywhere.keys() == [1, 2, 3]
     assert anywhere.ledger()[1] == ("b.csv", "undone")
-    assert problems(anywhere) == []
+    assert anywhere.problems() == []
     anywhere.load("b.csv", csv(2, 3, v="b"))
     assert anywhere.keys() == [1, 2, 3, 2, 3]
 
@@ -116,11 +110,11 @@ def test_replay_makes_a_dropped_table_again_and_runs_sql_only_when_asked(site):
 
 
 def test_doctor_finds_a_deleted_row_a_missing_archive_and_a_damaged_one(anywhere):
-    assert problems(three_files(anywhere)) == []
+    assert three_files(anywhere).problems() == []
     anywhere.query("DELETE FROM f WHERE k = 1")
     archive(anywhere, 2).write_bytes(archive(anywhere, 2).read_bytes()[:-9])
     archive(anywhere, 1).unlink()
-    row, missing, damaged = problems(anywhere)
+    row, missing, damaged = anywhere.problems()
     assert "a.csv (id 1) should have 2 rows in f, but has 1" in row
     assert "b.csv (id 2) is missing" in missing
     assert "c.csv (id 3) is damaged" in damaged
@@ -128,4 +122,6 @@ def test_doctor_finds_a_deleted_row_a_missing_archive_and_a_damaged_one(anywhere
 
 def test_doctor_notices_a_database_that_has_been_replaced(site):
     (three_files(site).root / "warehouse.duckdb").unlink()
-    assert ["does not know 3 file(s) in Archive" in problem for problem in problems(site)] == [True]
+    assert ["does not know 3 file(s) in Archive" in problem for problem in site.problems()] == [
+        True
+    ]

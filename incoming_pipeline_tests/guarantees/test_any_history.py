@@ -1,4 +1,4 @@
-"""Arrivals, faults, kills and commands in any order."""
+"""Arrivals, faults, kills, restores, renames and commands in any order."""
 
 import errno
 import re
@@ -14,6 +14,7 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -60,7 +61,7 @@ def replay_all(trial):
 
 
 def give_up_waiting(trial):
-    if missing := re.search(r"--missing (\S+)", trial.state("f").reason or ""):
+    if missing := re.search(r"--missing (\S+)", trial.state(trial.name).reason or ""):
         skip_missing(trial.project, trial.name, missing[1], "a test")
 
 
@@ -69,15 +70,17 @@ def number_in(name):
 
 
 class History(RuleBasedStateMachine):
-    def __init__(self, forks, folder):
+    def __init__(self, forks, folder, url):
         super().__init__()
-        self.forks, self.folder = forks, folder
-        self.trial = None
+        self.forks, self.folder, self.url = forks, folder, url
+        self.trial = self.neighbour = self.backed_up = self.fixed = self.stopped_at = None
+        self.was_restored = False
         self.keys = count()
 
     @initialize(kind=st.sampled_from(list(KINDS)), good=st.booleans(), ending=ENDINGS)
     def start(self, kind, good, ending):
-        self.trial = Trial(self.folder, f"sqlite:///{self.folder}/ledger.sqlite", **KINDS[kind])
+        self.trial = Trial(self.folder, self.url, **KINDS[kind])
+        self.kind = kind
         self.members = range(len(self.trial.feeds))
         # Names pass from 9 to 10 and change their case, so only the natural order is right.
         self.numbers = [count(20260101 if kind == "group" else 9) for _ in self.members]
@@ -108,15 +111,19 @@ class History(RuleBasedStateMachine):
 
     @rule(ending=ENDINGS)
     def run(self, ending):
-        before, ledger = self.trial.state("f"), self.trial.check()
+        before, ledger = self.trial.state(self.trial.name), self.trial.check()
         self.attempt(Trial.run, ending)
         if before.blocked:
             assert self.trial.check() == ledger
         elif not before.claim:
             self.trial.check_stopped()
 
-    @rule(command=st.sampled_from([Trial.retry, Trial.skip, give_up_waiting]), ending=ENDINGS)
-    def recover(self, command, ending):
+    @rule(
+        command=st.sampled_from([Trial.retry, Trial.skip, give_up_waiting, Trial.recover]),
+        ending=ENDINGS,
+    )
+    def repair(self, command, ending):
+        self.note_where_it_stands()
         self.attempt(command, ending)
 
     @rule(ending=ENDINGS)
@@ -124,8 +131,55 @@ class History(RuleBasedStateMachine):
         content, path = csv(next(self.keys)), self.folder / "fixed.csv"
         path.write_text(content)
         self.attempt(partial(Trial.unblock, corrected=path), ending)
+        self.fixed = None
         if self.trial.holds(content):
             self.trial.expect(content)
+            self.fixed = path, self.trial.state(self.trial.name).claim.deliveries[0].id
+
+    def note_where_it_stands(self):
+        if claim := self.trial.state(self.trial.name).claim:
+            self.stopped_at = claim.deliveries[0].id
+
+    @rule()
+    def an_earlier_repair_is_typed_again(self):
+        trial, claim = self.trial, self.trial.state(self.trial.name).claim
+        ledger, files = trial.check(), (trial.files("Process"), trial.files("Error"))
+        if not claim or self.was_restored:
+            return
+        if self.stopped_at not in (None, claim.deliveries[0].id):
+            perform(partial(Trial.skip, delivery=str(self.stopped_at)), trial)
+        if self.fixed and self.fixed[1] != claim.deliveries[0].id:
+            perform(
+                partial(Trial.retry, corrected=self.fixed[0], delivery=str(self.fixed[1])), trial
+            )
+        assert (trial.check(), (trial.files("Process"), trial.files("Error"))) == (ledger, files)
+
+    @rule()
+    def the_database_is_backed_up_or_restored(self):
+        tables = self.trial.tables.values()
+        if self.backed_up:
+            self.trial.restore(*tables)
+            self.was_restored, self.backed_up = True, False
+        elif any(status == "loaded" for _, status in self.trial.check()):
+            self.trial.back_up(*tables)
+            self.backed_up = True
+
+    @precondition(lambda self: self.kind != "group")
+    @rule()
+    def the_feed_is_renamed(self):
+        self.trial.rename("g" if self.trial.name == "f" else "f")
+
+    @precondition(lambda self: self.kind in ("append", "continue"))
+    @rule()
+    def another_feed_appends_to_the_table(self):
+        if not self.neighbour:
+            self.neighbour = Trial(self.folder, self.url, "n")
+            self.neighbour.tables = {"n": "f"}
+            self.neighbour.set()
+        self.neighbour.recover()
+        self.neighbour.send(f"a{(key := next(self.keys))}.csv", csv(key))
+        self.neighbour.run()
+        self.neighbour.check_finished()
 
     @rule(only_one=st.booleans(), ending=ENDINGS)
     def undo_or_replay(self, only_one, ending):
@@ -144,15 +198,20 @@ class History(RuleBasedStateMachine):
     def the_promises_hold(self):
         loaded = [number_in(name) for name, status in self.trial.check() if status == "loaded"]
         assert loaded == sorted(loaded)
+        if self.neighbour:
+            self.neighbour.check()
 
     def teardown(self):
         """Typing what `status` says leads, from any state, to an idle feed."""
         if not self.trial:
             return
         tried = []
-        while reason := self.trial.state("f").reason:
+        if self.was_restored:
+            perform(Trial.recover, self.trial)
+        while reason := self.trial.state(self.trial.name).reason:
             assert len(tried) < 60, reason
-            offered = re.findall(r"incoming (run f|retry f$|skip f --\w+)", reason, re.MULTILINE)
+            advice = reason.replace(" g", " f")
+            offered = re.findall(r"incoming (run f|retry f$|recover f|skip f --\w+)", advice, re.M)
             assert offered, reason
             tried.append(reason)
             try:
@@ -160,24 +219,37 @@ class History(RuleBasedStateMachine):
             except IncomingError as refusal:
                 assert "incoming " in str(refusal)
             self.the_promises_hold()
-        self.trial.check_finished()
+        # A restore may lose the ledger row of a duplicate, whose archive nobody needs.
+        self.trial.check_finished(at_rest=not self.was_restored)
+        assert self.trial.problems(self.trial.name) == []
 
 
 WAYS_OUT = {
     "run f": Trial.run,
     "retry f": Trial.retry,
+    "recover f": Trial.recover,
     "skip f --reason": Trial.skip,
     "skip f --missing": give_up_waiting,
 }
 
 
-def test_any_history_keeps_the_promises_and_has_a_way_out(forks, tmp_path):
+@pytest.mark.parametrize(("kind", "examples"), [("sqlite", 30), ("postgres", 10)])
+def test_any_history_keeps_the_promises_and_has_a_way_out(forks, tmp_path, request, kind, examples):
     folders = (tmp_path / str(number) for number in count())
+
+    def history():
+        folder = next(folders)
+        if kind == "sqlite":
+            return History(forks, folder, f"sqlite:///{folder}/ledger.sqlite")
+        server = request.getfixturevalue("postgres_server")
+        server.start()
+        return History(forks, folder, server.new_database())
+
     run_state_machine_as_test(
-        lambda: History(forks, next(folders)),
+        history,
         settings=settings(
-            max_examples=30,
-            stateful_step_count=12,
+            max_examples=examples,
+            stateful_step_count=16,
             derandomize=True,
             database=None,
             deadline=None,

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -15,7 +16,7 @@ from incoming_pipeline.folders import arrivals
 from incoming_pipeline_tests.guarantees.forks import Forks
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
 from incoming_pipeline_tests.guarantees.trial import Trial, disturbed, each_moment
-from incoming_pipeline_tests.support.site import csv
+from incoming_pipeline_tests.support.site import clean_environment, csv
 
 pytestmark = pytest.mark.slow
 
@@ -157,3 +158,33 @@ def work_across_file_systems(folder):
 
 def test_a_feeds_folder_may_be_on_another_file_system(apart, tmp_path):
     assert not apart.call(work_across_file_systems, tmp_path)
+
+
+def mount_input_apart(folder):
+    trial = Trial(folder, f"sqlite:///{folder}/warehouse.sqlite")
+    trial.send("a1.csv", csv(1))
+    subprocess.run(["mount", "--bind", trial.path("Input"), trial.path("Input")], check=True)
+    assert "Input is mounted apart from Process" in trial.run().states["f"].stalled
+    assert "Input is mounted apart from Process" in trial.problems()[0]
+    subprocess.run(["umount", trial.path("Input")], check=True)
+    trial.run()
+    assert trial.check_finished() == [("a1.csv", "loaded")]
+
+
+def test_an_input_that_is_mounted_apart_stalls_the_feed_and_doctor_says_so(apart, tmp_path):
+    assert not apart.call(mount_input_apart, tmp_path)
+
+
+def skip_an_unreadable_file(folder):
+    trial = Trial(folder, f"sqlite:///{folder}/warehouse.sqlite")
+    trial.send("a1.csv", csv("one"))
+    trial.run()
+    (trial.path("Process") / "a1.csv").chmod(0)
+    drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", sys.executable]
+    skip = ["-m", "incoming_pipeline", "skip", "f", "--reason", "unreadable"]
+    subprocess.run([*drop, *skip], cwd=trial.root, env=clean_environment(), check=True)
+    assert (trial.ledger(), trial.blocked()) == ([("a1.csv", "skipped")], None)
+
+
+def test_a_file_that_cannot_be_read_can_be_skipped(apart, tmp_path):
+    assert not apart.call(skip_an_unreadable_file, tmp_path)

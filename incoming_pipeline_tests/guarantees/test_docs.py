@@ -11,7 +11,7 @@ def test_every_test_that_the_page_names_exists():
     assert [name for name in re.findall(r"`(\S+\.py)`", PAGE) if not (TESTS / name).exists()] == []
 
 
-def test_each_of_the_seven_promises_has_its_means_its_limits_and_its_tests():
+def test_each_of_the_eight_promises_has_its_means_its_limits_and_its_tests():
     promises = re.findall(r"^## \d\. .*?(?=^## )", PAGE, re.MULTILINE | re.DOTALL)
     parts = ("**How.**", "**Where it ends.**", "- `test_")
-    assert [all(part in promise for part in parts) for promise in promises] == [True] * 7
+    assert [all(part in promise for part in parts) for promise in promises] == [True] * 8

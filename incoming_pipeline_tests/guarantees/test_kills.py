@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 
+from incoming_pipeline.commands.recover import recover
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.skip_missing import skip_missing
 from incoming_pipeline.commands.undo import undo
@@ -261,3 +262,27 @@ def test_a_killed_deliver_can_be_run_again(forks, tmp_path, sqlite_url):
             deliver(trial)
         trial.run()
         assert trial.check(at_rest=True) == [("a1.csv", "loaded")]
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["database", "ledger"])
+def test_a_killed_recover_can_be_run_again(forks, tmp_path, whole):
+    def prepare(trial):
+        trial.url, tables = f"sqlite:///{trial.root}/warehouse.sqlite", [trial.name] * whole
+        trial.set()
+        trial.send("a0.csv", csv(0))
+        trial.run()
+        trial.back_up(*tables)
+        trial.send("a1.csv", csv(1, 2))
+        trial.run()
+        trial.restore(*tables)
+        trial.send("a2.csv", csv(3))
+        trial.run()
+
+    for trial in killed(forks, prepare, recover_only, each_moment(tmp_path, None)):
+        trial.run()
+        trial.recover()
+        assert trial.check_finished() == [("a0.csv", "loaded"), *BOTH_LOADED]
+
+
+def recover_only(trial):
+    recover(trial.project, trial.name)

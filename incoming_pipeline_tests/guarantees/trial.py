@@ -33,14 +33,17 @@ class Trial(Site):
         super().__init__(parent / name, url)
         self.name = name
         self.feeds = [name + member for member in members] or [name]
+        self.tables = {feed: feed for feed in self.feeds}
+        self.was = None
         self.sent = {feed: {} for feed in self.feeds}
         self.set(**settings)
 
     def set(self, **settings):
+        self.settings = settings
         groups = {self.name: {"feeds": self.feeds}} if self.feeds[1:] else {}
         self.configure(
             defaults={"columns": COLUMNS, **settings},
-            feeds={feed: {} for feed in self.feeds},
+            feeds={feed: {"table": self.tables[feed], "was": self.was} for feed in self.feeds},
             groups=groups,
         )
         vars(self).pop("project", None)
@@ -64,6 +67,15 @@ class Trial(Site):
         self.expect(content, member)
         return self.drop(name, content, self.feeds[member])
 
+    def rename(self, name):
+        """A lone feed keeps its folder and its table."""
+        self.was, self.name, self.feeds = self.name, name, [name]
+        self.sent, self.tables = {name: self.sent[self.was]}, {name: self.tables[self.was]}
+        self.set(**self.settings)
+
+    def recover(self):
+        return super().recover(self.name)
+
     def run_one(self):
         return self.run(max_files=1)
 
@@ -74,8 +86,8 @@ class Trial(Site):
     def retry(self, **options):
         return super().retry(self.name, **options)
 
-    def skip(self):
-        return super().skip(self.name)
+    def skip(self, **options):
+        return super().skip(self.name, **options)
 
     # What can be seen
 
@@ -111,12 +123,16 @@ class Trial(Site):
                     raise
                 return [tuple(row) for row in cursor.fetchall()]
 
-            feeds = ", ".join(f"'{feed}'" for feed in self.feeds)
+            feeds = ", ".join(f"'{feed}'" for feed in [*self.feeds, self.was])
+            others = f"SELECT id FROM _incoming_files WHERE feed NOT IN ({feeds})"
             ledger = select(
                 f"SELECT {_LEDGER} FROM _incoming_files WHERE feed IN ({feeds}) ORDER BY id"
             )
             rows = {
-                feed: select(f"SELECT _file_id, _line, k, v FROM {feed} ORDER BY 1, 2")
+                feed: select(
+                    f"SELECT _file_id, _line, k, v FROM {self.tables[feed]} "
+                    f"WHERE _file_id NOT IN ({others}) ORDER BY 1, 2"
+                )
                 for feed in self.feeds
             }
         return [dict(zip(_LEDGER.split(", "), row, strict=True)) for row in ledger], rows
@@ -127,7 +143,7 @@ class Trial(Site):
         """What must hold at every instant. Gives the ledger's (file_name, status)."""
         ledger, rows = self._database()
         for feed in self.feeds:
-            entries = [entry for entry in ledger if entry["feed"] == feed]
+            entries = [entry for entry in ledger if entry["feed"] in (feed, self.was)]
             self._check_files(feed, entries, at_rest)
             self._check_rows(feed, entries, rows[feed])
         sets = [entry["set_id"] for entry in ledger if entry["status"] == "loaded"]
@@ -177,13 +193,13 @@ class Trial(Site):
             assert self.check() == before
         return blocked
 
-    def check_finished(self):
+    def check_finished(self, at_rest=True):
         """Nothing is blocked, waiting or left behind. Gives the ledger's (file_name, status)."""
         assert not self.blocked()
         for feed in self.feeds:
             assert self.names("Process", feed) + self.names("Input", feed) == []
             assert not [*self.folder("Archive", feed).glob(".*")]
-        return self.check(at_rest=True)
+        return self.check(at_rest)
 
 
 def each_moment(folder, url, members=(), **settings):

@@ -57,10 +57,12 @@ class Deployment:
         self._cursors[name] = tick.cursor
         return tick
 
-    def tick_schedule(self, name="f_schedule"):
+    def tick_schedule(self, name="f_schedule", at=None):
         repository = self.definitions.get_repository_def()
         with dg.build_schedule_context(
-            instance_ref=self.instance.get_ref(), repository_def=repository
+            instance_ref=self.instance.get_ref(),
+            repository_def=repository,
+            scheduled_execution_time=at,
         ) as context:
             return repository.get_schedule_def(name).evaluate_tick(context)
 

@@ -1,5 +1,8 @@
 """The retry, skip and process jobs, and the files that follow a run's own."""
 
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
+
 from incoming_pipeline_tests.orchestration.deployment import ASSETS, failure
 from incoming_pipeline_tests.support.site import csv
 
@@ -124,3 +127,19 @@ def test_skip_passes_over_the_file_of_a_failed_rule(site, dagster):
     site.load("a.tsv", "1\t2\n")
     assert dagster.operate("skip", reason="test data", file="a.tsv").success
     assert dagster.tick().skip_message == "No file is waiting."
+
+
+def test_re_executing_an_old_skip_leaves_todays_file_alone(site, dagster):
+    site.feed().drop("a2.csv", csv("two"))
+    site.load("a1.csv", csv("one"))
+    first = dagster.operate("skip", reason="last week").dagster_run
+    site.run()
+    job = dagster.definitions.resolve_job_def("f_skip")
+    again = dagster.instance.create_run_for_job(
+        job, run_config=first.run_config, parent_run_id=first.run_id, root_run_id=first.run_id
+    )
+    result = execute_run(InMemoryJob(job), again, dagster.instance)
+    assert "f is not stopped at 1" in failure(result)
+    assert "f is not stopped at a1.csv" in failure(dagster.operate("retry", delivery="a1.csv"))
+    assert site.ledger() == [("a1.csv", "skipped"), ("a2.csv", "failed")]
+    assert dagster.operate("skip", reason="today", delivery=2).success

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
@@ -262,3 +263,23 @@ def test_the_watcher_leaves_alone_a_feed_whose_own_sensor_is_off(site, dagster):
         state = InstigatorState(origin, InstigatorType.SENSOR, InstigatorStatus[status])
         dagster.instance.add_instigator_state(state)
     assert requested(dagster.tick("incoming_arrivals")) == [("f2_job", "a.csv")]
+
+
+@pytest.mark.parametrize(
+    ("cron", "day"),
+    [("0 6 LW * *", 30), ("0 6 * * 5L", 30), ("0 6 * * 1#2,3", 28), ("0 6 30 1,2 1", 30)],
+)
+def test_a_schedule_that_only_our_parser_knows_loads_on_its_days(site, dagster, cron, day):
+    site.feed(schedule=cron).drop("a.csv", csv(1))
+    assert dagster.tick_schedule(at=datetime(2026, 1, 29, 6, tzinfo=UTC)).run_requests == []
+    assert len(dagster.tick_schedule(at=datetime(2026, 1, day, 6, tzinfo=UTC)).run_requests) == 1
+
+
+def test_the_sensor_of_a_feed_whose_share_has_gone_says_so_and_makes_nothing(site, dagster):
+    site.feed(folder="share")
+    dagster.tick()
+    (site.root / "share").rename(site.root / "away")
+    assert dagster.tick().skip_message.startswith("f is stalled since")
+    assert not (site.root / "share").exists()
+    (site.root / "away").rename(site.root / "share")
+    assert dagster.tick().skip_message == "No file is waiting."

@@ -4,17 +4,21 @@ import os
 import subprocess
 import sys
 
+from incoming_pipeline.commands.doctor import examine
 from incoming_pipeline.commands.process import run_rules
+from incoming_pipeline.commands.recover import recover
 from incoming_pipeline.commands.retry import retry
 from incoming_pipeline.commands.run import Run
 from incoming_pipeline.commands.skip import skip
 from incoming_pipeline.config import load_project
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.status.feed_state import feed_state
+from incoming_pipeline.status.notices import notices
 from incoming_pipeline_tests.support.feeds import write_project
 from incoming_pipeline_tests.support.sql import query
 
 COLUMNS = [{"name": "k", "type": "integer"}, {"name": "v", "type": "text"}]
+LEDGER = ("_incoming_files", "_incoming_rejects", "_incoming_ledger")
 
 
 def csv(*keys, v="x"):
@@ -96,8 +100,30 @@ class Site:
         retry(self.project, name, **options)
         return self.run(name)
 
-    def skip(self, name="f", reason="a test"):
-        return skip(self.project, name, reason)
+    def skip(self, name="f", reason="a test", **options):
+        return skip(self.project, name, reason, **options)
+
+    def recover(self, name="f"):
+        recover(self.project, name)
+        return self.run(name)
+
+    def problems(self, name="f"):
+        project = self.project
+        return list(examine(project, project.group_of(name)))
+
+    def notices(self, name="f"):
+        project = self.project
+        return notices(project, project.feeds[name])
+
+    def back_up(self, *tables):
+        for table in (*LEDGER, *tables):
+            self.query(f"DROP TABLE IF EXISTS kept{table}")
+            self.query(f"CREATE TABLE kept{table} AS SELECT * FROM {table}")
+
+    def restore(self, *tables):
+        for table in (*LEDGER, *tables):
+            self.query(f"DELETE FROM {table}")
+            self.query(f"INSERT INTO {table} SELECT * FROM kept{table}")
 
     def state(self, name="f"):
         project = self.project

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from incoming_pipeline.commands.doctor import examine
 from incoming_pipeline.commands.history import history, rejects_of
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
+from incoming_pipeline.model.errors import Refused
 from incoming_pipeline_tests.support.site import Site, csv
 
 
@@ -23,11 +23,6 @@ def old(tmp_path):
 
 def on_sqlite(site):
     return Site(site.root, f"sqlite:///{site.root}/warehouse.sqlite")
-
-
-def problems(site, name):
-    project = site.project
-    return list(examine(project, project.group_of(name)))
 
 
 def test_each_feed_is_in_the_state_that_it_was_left_in(old):
@@ -51,7 +46,7 @@ def test_the_ledger_and_its_rejects_can_be_read_before_anything_loads(old):
 
 
 def test_its_archives_are_read_back_whatever_their_names_mean_today(old):
-    assert problems(old, "loaded") == problems(old, "zipped") == []
+    assert old.problems("loaded") == old.problems("zipped") == []
     undo(old.project, "loaded", "a2.parquet", lambda plan: None)
     replay(old.project, "zipped", lambda plan: None)
     replay(old.project, "loaded", lambda plan: None)
@@ -74,13 +69,13 @@ def test_a_blocked_file_can_be_corrected(old):
         [1, 2, 3],
         ["a1.csv"],
     )
-    assert problems(old, "blocked") == []
+    assert old.problems("blocked") == []
 
 
 def test_a_blocked_set_can_be_skipped(old):
     old.skip("pair")
     assert (old.keys('"left"'), old.names("Error", "left")) == ([1], ["20260102.csv"])
-    assert problems(old, "pair") == []
+    assert old.problems("pair") == []
 
 
 def test_an_interrupted_file_waits_for_retry_and_a_claimed_one_does_not(old):
@@ -88,4 +83,12 @@ def test_an_interrupted_file_waits_for_retry_and_a_claimed_one_does_not(old):
     assert (old.keys("paused"), old.names("Process", "killed")) == ([1], ["a.csv"])
     old.retry("killed")
     assert old.keys("killed") == [1]
-    assert problems(old, "killed") == problems(old, "paused") == []
+    assert old.problems("killed") == old.problems("paused") == []
+
+
+def test_a_changed_table_is_noticed_though_the_ledger_did_not_record_it(old):
+    settings = old.root / "feeds.yaml"
+    settings.write_text(settings.read_text().replace("loaded: {", "loaded: {table: other, "))
+    old.load("a4.csv", csv(4), "loaded")
+    with pytest.raises(Refused, match="went to another table"):
+        undo(old.project, "loaded", "a1.csv", lambda plan: None)

@@ -1,0 +1,79 @@
+"""`recover`: loading the archives that the ledger has lost, under their own names, in order."""
+
+from incoming_pipeline.commands.load import Loader, loading
+from incoming_pipeline.config import Project
+from incoming_pipeline.delivery import ledger_cache, ledger_check, recovery
+from incoming_pipeline.delivery.archive import archive
+from incoming_pipeline.delivery.claim import new_delivery
+from incoming_pipeline.delivery.claim_file import delete_claim
+from incoming_pipeline.delivery.driver import Observer
+from incoming_pipeline.delivery.ledger_check import Unknown
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.states import Claim
+from incoming_pipeline.delivery.user_code import import_plugins
+from incoming_pipeline.delivery.work import Locked
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.archives import unpack
+from incoming_pipeline.folders.arrivals import put_back
+from incoming_pipeline.model.keys import base_key, date_label
+
+
+def recover(project: Project, name: str, observer: Observer | None = None) -> int:
+    """Gives the number of archives that it took."""
+    with loading(project, project.group_of(name), observer) as loader:
+        locked, ledger = loader.locked, loader.locked.database.ledger
+        claim = recovery.find_claim(locked)
+        found = [u for f in locked.group.feeds for u in ledger_check.unknown_archives(f, ledger)]
+        sets = ledger_check.in_order(found)
+        if not (sets or ledger_check.has_disagreed(locked) or (claim and claim.is_recovered)):
+            return 0
+        for feed in locked.group.feeds:
+            import_plugins(feed)
+        ledger_check.protect_ids(locked, every_table=True)
+        _empty_process(locked, claim)
+        ledger_cache.rebuild(locked.folders, locked.database.ledger)
+        locked.folders.unblock()
+        for members in sets:
+            _load(loader, members)
+    return sum(map(len, sets))
+
+
+def _empty_process(locked: Locked, claim: Claim | None) -> None:
+    """A file that was claimed since has to wait for those that came before it."""
+    locked.folders.clear_temporaries()
+    if claim and recovery.has_committed(work := locked.work_on(claim)):
+        archive(work)
+        return
+    if claim:
+        recovery.roll_back(work)
+        for _, delivery, path in work.files():
+            if delivery.rejects_name:
+                atomic.remove(work.folders_of(delivery).error / delivery.rejects_name)
+            if (work.folders_of(delivery).archive / delivery.archive_name).exists():
+                atomic.remove(path)
+    for file in locked.folders.in_process():
+        put_back(file.feed, file.path)
+    delete_claim(locked.folders)
+
+
+def _load(loader: Loader, members: list[Unknown]) -> None:
+    locked, first = loader.locked, members[0]
+    date = first.feed.date_of(first.archive.file_name) if locked.group.is_declared else None
+    key = locked.folders.keys.next(date_label(date) if date else base_key(first.archive.file_name))
+    deliveries = [
+        new_delivery(each.feed, each.archive.file_name, key, id).model_copy(
+            update={"archive_name": each.archive.name, "sha256": each.archive.sha256}
+        )
+        for id, each in enumerate(members, locked.new_ids(len(members)))
+    ]
+    # Where files overwrite each other, loading all that loaded before gives the same table. Where
+    # they add up, one of two namesakes may have been undone, which only a person can know.
+    adds_up = any(mode_of(feed).can_undo or feed.after_sql for feed in locked.group.feeds)
+    work = locked.work_on(Claim(deliveries=deliveries, forced=not adds_up, is_recovered=True))
+    work.save(new=True)
+    for feed, delivery, path in work.files():
+        with atomic.writing(path) as file:
+            unpack(feed, work.claim.entry(delivery), file)
+    work.claim.pause()
+    work.save()
+    loader.complete(key)

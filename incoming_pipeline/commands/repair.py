@@ -1,0 +1,78 @@
+"""What `retry` and `skip` share: acting on the delivery that the person meant, or refusing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.databases import DuckDBFactory
+from incoming_pipeline.delivery import recovery
+from incoming_pipeline.delivery.states import Claim, State
+from incoming_pipeline.delivery.work import Locked, lock_feed
+from incoming_pipeline.model.errors import ConfigError, Refused
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.status.feed_state import feed_state
+
+
+def stopped_at(project: Project, group: FeedGroup, delivery: str | None = None) -> str | None:
+    """The id of the delivery at which the feed stands still, if it is that one."""
+    state = feed_state(project, group)
+    claim = state.claim
+    if not claim or (claim.state is State.ACTIVE and not state.blocked):
+        return None
+    return str(claim.deliveries[0].id) if not delivery or _is_named(claim, delivery) else None
+
+
+@contextmanager
+def lock_for_repair(
+    project: Project,
+    group: FeedGroup,
+    delivery: str | None,
+    duckdb_factory: DuckDBFactory | None,
+    *,
+    decides: bool,
+) -> Iterator[tuple[Locked, Claim | None]]:
+    """Lock the feed, and find its claim, which must be that of `delivery`, a name or an id.
+
+    Without one, a command that `decides` a file's fate means the one that it met before it waited.
+    """
+    met = stopped_at(project, group)
+    with lock_feed(project, group, duckdb_factory) as locked:
+        had_claim = feed_state(project, group, locked=True).claim
+        claim = recovery.find_claim(locked)
+        if delivery and not (_is_named(claim, delivery) if claim else _is_left(locked, delivery)):
+            now = f"It stands at {_describe(claim)}" if claim else "It has no file in hand"
+            raise Refused(
+                f"{group.name} is not stopped at {shown(delivery)}, so nothing was done. {now}. "
+                "See: incoming status"
+            )
+        if decides and had_claim and not delivery and not _is_named(had_claim, met):
+            raise unsure(group, had_claim, "it has moved on while this command waited")
+        yield locked, claim
+
+
+def unsure(group: FeedGroup, claim: Claim, why: str) -> Refused:
+    return Refused(
+        f"{group.name} stands at {_describe(claim)}, but {why}, so nothing was done. If you mean "
+        f"that file, add --delivery {claim.deliveries[0].id}. See: incoming status"
+    )
+
+
+def require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise ConfigError("Give a reason for the skip. The ledger keeps it.")
+
+
+def _describe(claim: Claim) -> str:
+    return f"{claim.deliveries[0].label} (id {claim.deliveries[0].id})"
+
+
+def _is_named(claim: Claim, delivery: str | None) -> bool:
+    return any(delivery in (d.name, str(d.id)) for d in claim.deliveries if d.key == claim.key)
+
+
+def _is_left(locked: Locked, delivery: str) -> bool:
+    """Whether it stops the feed with no claim: in Process, or by its failed rule."""
+    if any(file.name == delivery for file in locked.folders.in_process()):
+        return True
+    held = locked.database.ledger.find(feed=locked.group.name, rule_status=("failed", "running"))
+    return any(delivery in (entry.file_name, str(entry.id)) for entry in held)

@@ -1,0 +1,51 @@
+"""What `undo` and `replay` share. They ask with no lock held, so a prompt holds up no load."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from incoming_pipeline.commands.history import pick
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.delivery.ledger_check import is_another_projects
+from incoming_pipeline.delivery.work import Locked, lock_feed
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.reporting.logs import log
+
+Confirm = Callable[[str], None]
+"""Shown what is about to change. It raises to call it off."""
+
+
+def require_idle(group: FeedGroup) -> None:
+    folders, name = GroupFolders(group), group.name
+    if read_claim(folders) or folders.in_process():
+        raise Refused(f"{name} has a file in flight. Finish it: incoming retry {name}")
+
+
+@contextmanager
+def lock_idle_feed(project: Project, group: FeedGroup) -> Iterator[Locked]:
+    with lock_feed(project, group) as locked:
+        require_idle(group)
+        try:
+            yield locked
+        finally:
+            locked.folders.clear_work()
+
+
+def loaded_entries(locked: Locked) -> list[Entry]:
+    group, names = locked.group, tuple(locked.folders.of)
+    entries = locked.database.ledger.find(feed=names, status="loaded", newest_first=False)
+    return [entry for entry in entries if not is_another_projects(group.feed(entry.feed), entry)]
+
+
+def set_of(group: FeedGroup, loaded: list[Entry], file: str, *, by_id: bool = False) -> list[Entry]:
+    among = [entry for entry in loaded if str(entry.id) == file] if by_id else loaded
+    chosen = pick(among, file, f"{group.name} has no loaded file")
+    return [entry for entry in loaded if entry.set_id == chosen.set_id]
+
+
+def report(group: FeedGroup, what: str) -> str:
+    log(logging.INFO, what, feed=group.name)
+    return f"{group.name}: {what}"

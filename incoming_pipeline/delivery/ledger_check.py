@@ -1,0 +1,198 @@
+"""Whether the ledger still knows what a feed has loaded.
+
+It does not once the database has been restored or deleted, or the feed renamed. Loading on would
+then leave a gap, or load a file twice.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.config.feed import name_matches
+from incoming_pipeline.databases import Ledger
+from incoming_pipeline.delivery import ledger_cache
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.states import Delivery, skipped_entry
+from incoming_pipeline.delivery.work import Locked
+from incoming_pipeline.folders.archives import Archived, identify
+from incoming_pipeline.folders.arrivals import Arrival, files_in
+from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.model.errors import FeedBlocked, RuleStop
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.reporting.alerts import announce_block
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """An archive that no ledger row of its feed names."""
+
+    feed: Feed
+    archive: Archived
+    is_lost: bool
+    """Nor does the ledger have its bytes, under another archive."""
+
+
+def require_agreement(
+    locked: Locked, waiting: Sequence[Arrival] = (), claimed: Collection[str] = ()
+) -> None:
+    """Block the feed unless the ledger knows its archives, but for those that are `claimed`."""
+    group, ledger = locked.group, locked.database.ledger
+    for feed in group.feeds:
+        if ledger_cache.agreed_before(feed, ledger):
+            continue
+        lost = [each for each in unknown_archives(feed, ledger, claimed) if each.is_lost]
+        protect_ids(locked, every_table=bool(lost))
+        if problem := describe_lost(group.name, lost, ledger) or _renamed(locked, feed, waiting):
+            reason = f"{group.name} is blocked: {problem}"
+            ledger_cache.note_agreement(feed, ledger, agrees=False)
+            locked.folders.block(reason)
+            announce_block(locked.project, group, reason)
+            raise FeedBlocked(reason)
+        ledger_cache.note_agreement(feed, ledger)
+
+
+def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) -> list[Unknown]:
+    entries = [e for e in ledger.find(feed=feed.name) if e.status not in ("failed", "loading")]
+    named = {entry.archive_name for entry in entries}.union(claimed)
+    names = [name for name in files_in(Folders(feed.path).archive) if name not in named]
+    by_bytes = defaultdict(list)
+    for entry in entries if names else ():
+        by_bytes[entry.sha256].append(entry)
+    return [
+        Unknown(feed, found, not any(_covers(feed, e, found) for e in by_bytes[found.sha256]))
+        for name in names
+        if (found := identify(feed, name))
+    ]
+
+
+def _covers(feed: Feed, entry: Entry, archive: Archived) -> bool:
+    """Whether a ledger row with an archive's bytes stands for it."""
+    if feed.edition_of(entry.file_name) != feed.edition_of(archive.file_name):
+        return False
+    return entry.status == "loaded" or (entry.loaded_at or archive.at) > archive.at
+
+
+def describe_lost(name: str, lost: Sequence[Unknown], ledger: Ledger) -> str | None:
+    if not lost:
+        return None
+    first = min(lost, key=lambda each: each.archive.at)
+    found = f"the ledger does not know {len(lost):,} file(s) in Archive, such as {first.archive}."
+    for entry in ledger.find(archive_name=first.archive.name, limit=1):
+        if entry.feed != first.feed.name:
+            return f"{found} It has them under the feed {entry.feed}.\n{_was(name, entry.feed)}"
+    return (
+        f"{found} The database may have been restored or replaced.\n"
+        f"To load them again, in their order, run: incoming recover {name}\n"
+        f"Or go on without them: incoming retry {name} --force"
+    )
+
+
+def _was(name: str, old: str) -> str:
+    return (
+        f"If the feed was renamed, give it the setting was: {old}, and run: incoming retry {name}\n"
+        f"Or go on as a new feed: incoming retry {name} --force"
+    )
+
+
+def _renamed(locked: Locked, feed: Feed, waiting: Sequence[Arrival]) -> str | None:
+    """A renamed feed has a new default folder, so only the old one can tell."""
+    ledger, folders = locked.database.ledger, locked.project.folders_without_a_feed()
+    if not folders or ledger.find(feed=feed.name, limit=1):
+        return None
+    digests = tuple(sha256(file.path) for file in waiting if file.feed.name == feed.name)
+    for old in (folder.name for folder in folders):
+        for latest in ledger.find(feed=old, status="loaded", limit=1):
+            if (
+                feed.has_table(latest.table_name or old)
+                or (feed.pattern != "*" and name_matches(latest.file_name, feed.pattern))
+                or ledger.find(feed=old, status="loaded", sha256=digests, limit=1)
+            ):
+                return (
+                    f"it has loaded nothing, and files like its own have loaded under the feed "
+                    f"{old}, which feeds.yaml no longer has.\n{_was(locked.group.name, old)}"
+                )
+    return None
+
+
+def go_on_without(locked: Locked) -> None:
+    """Record the archives that the ledger has lost as skipped, so that nobody asks again."""
+    ledger = locked.database.ledger
+    for feed in locked.group.feeds:
+        if lost := [each.archive for each in unknown_archives(feed, ledger) if each.is_lost]:
+            protect_ids(locked, every_table=True)
+            first_id, note = locked.new_ids(len(lost)), "the ledger had lost it; not loaded again"
+            entries = [
+                replace(
+                    skipped_entry(id, feed.name, archive.file_name, note),
+                    archive_name=archive.name,
+                    sha256=archive.sha256,
+                    file_number=feed.number_of(archive.file_name),
+                )
+                for id, archive in enumerate(sorted(lost, key=lambda each: each.at), first_id)
+            ]
+            ledger.record_all(entries)
+            ledger_cache.add(locked.folders, entries)
+    if not ledger_cache.exists(locked.folders):
+        ledger_cache.rebuild(locked.folders, ledger)
+    for feed in locked.group.feeds:
+        ledger_cache.note_agreement(feed, ledger)
+
+
+def has_disagreed(locked: Locked) -> bool:
+    return any(LedgerSummary.of(feed).disagrees for feed in locked.group.feeds)
+
+
+def protect_ids(locked: Locked, *, every_table: bool) -> None:
+    """See that no id which a row still carries is given out again."""
+    database = locked.database
+    feeds = locked.project.feeds_on(locked.group.database) if every_table else locked.group.feeds
+    tables = filter(None, map(database.describe, {feed.table_name for feed in feeds}))
+    if highest := max((database.highest_file_id(table) or 0 for table in tables), default=0):
+        database.ledger.raise_last_id(highest)
+
+
+def take_over_rows(locked: Locked, feed: Feed, delivery: Delivery, *, forced: bool) -> None:
+    """If only the ledger was restored, a recovered file's rows are there, under a forgotten id."""
+    database = locked.database
+    table = database.describe(feed.table_name) if mode_of(feed).can_undo else None
+    if not table or delivery.outcome != "loaded" or not delivery.counts.loaded:
+        return
+    known = {entry.id for entry in database.ledger.find() if entry.status != "failed"}
+    counts = {id: n for id, n in database.count_rows(table).items() if id and id not in known}
+    if same := [id for id, rows in counts.items() if rows == delivery.counts.loaded]:
+        delivery.replaces = [*delivery.replaces, min(same)]
+    elif counts and not forced:
+        ids = ", ".join(map(str, sorted(counts)[:10]))
+        raise RuleStop(
+            f"{delivery.label} may be in {shown(table.name)} already: that has rows whose _file_id "
+            f"the ledger does not know ({ids}), though not the {delivery.counts.loaded:,} of this "
+            "file. Delete any that are its own."
+        )
+
+
+def is_another_projects(feed: Feed, entry: Entry) -> bool:
+    """Whether a ledger row is that of a feed of the same name, with another table and folder."""
+    if entry.table_name is None or feed.has_table(entry.table_name):
+        return False
+    return not (Folders(feed.path).archive / (entry.archive_name or "/")).is_file()
+
+
+def in_order(unknown: Sequence[Unknown]) -> list[list[Unknown]]:
+    """From the first that is lost on, as they came: each by itself, or with its group's set."""
+    sets: list[list[Unknown]] = []
+
+    def date(each: Unknown) -> datetime | None:
+        return each.feed.date_of(each.archive.file_name)
+
+    for each in sorted(unknown, key=lambda each: each.archive.at):
+        if sets and all(o.feed.name != each.feed.name and date(o) == date(each) for o in sets[-1]):
+            sets[-1].append(each)
+        else:
+            sets.append([each])
+    lost = [index for index, members in enumerate(sets) if any(each.is_lost for each in members)]
+    return sets[lost[0] :] if lost else []

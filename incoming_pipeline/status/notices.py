@@ -1,0 +1,60 @@
+"""What has stopped no load, and a person should know all the same."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from incoming_pipeline.config import Feed, Project
+from incoming_pipeline.config.feed import name_matches
+from incoming_pipeline.folders.arrivals import files_in
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.model.names import shown
+
+
+def notices(project: Project, feed: Feed) -> list[str]:
+    """Those that are true of the feed's folder, and of its latest delivery."""
+    with suppress(OSError):
+        return [*folder_notices(project, feed).values(), *LedgerSummary.of(feed).notices]
+    return []
+
+
+def folder_notices(project: Project, feed: Feed) -> dict[str, str]:
+    """By the place that each is about, where files lie that no feed will load."""
+    folders, found = Folders(feed.path), {}
+    move = f"To load them, move them into {folders.input}"
+    with suppress(OSError):
+        own = {folders.blocked.name, project.path.name}
+        if beside := sorted({*files_in(folders.root)} - own):
+            found["."] = f"Files lie beside Input, such as {shown(beside[0])}. {move}"
+        for folder in _subfolders(folders.input):
+            if name := _first_file_below(folder):
+                found[folder.name] = f"Files lie in a subfolder of Input, such as {name}. {move}"
+    for folder in project.folders_without_a_feed():
+        with suppress(OSError):
+            names = sorted(files_in(Folders(folder).input) + files_in(Folders(folder).process))
+            if names and _likely_owner(project, names[0]).name == feed.name:
+                found[str(folder)] = (
+                    f"{shown(str(folder))} has files, such as {shown(names[0])}, and no feed. "
+                    f"If its feed was renamed, give that the setting was: {shown(folder.name)}. "
+                    "Otherwise move them into a feed's Input."
+                )
+    return found
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(Path(e.path) for e in entries if e.is_dir() and not e.name.startswith("."))
+
+
+def _first_file_below(top: Path) -> str | None:
+    for folder, subfolders, _ in os.walk(top):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if names := files_in(Path(folder)):
+            return shown(str(Path(folder, min(names)).relative_to(top.parent)))
+    return None
+
+
+def _likely_owner(project: Project, file_name: str) -> Feed:
+    """The one feed that carries the notice: the first whose pattern fits, or else the first."""
+    return min(project.feeds.values(), key=lambda feed: not name_matches(file_name, feed.pattern))
