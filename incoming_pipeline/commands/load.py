@@ -172,7 +172,6 @@ class Loader:
         work = self.locked.work_on(claim)
         if claim.done < Step.LOAD and not claim.is_recovered:
             require_agreement(work, claimed=[d.archive_name for d in claim.deliveries])
-            work.ledger_agrees = True
         claim.take_up(self.run_id)
         work.save()
         return work
@@ -190,7 +189,7 @@ class Loader:
         check_settings(self.group, locked.database)
         require_agreement(locked, waiting=found.arrivals)
         work = self._new_work(found, may_batch=may_batch)
-        work.claim.run_id, work.ledger_agrees = self.run_id, True
+        work.claim.run_id = self.run_id
         work.save(new=True)
         self._listings.remove(work.claim)
         return work
@@ -210,7 +209,7 @@ class Loader:
         if may_batch:
             from incoming_pipeline.delivery.batch import can_share, read_batch
 
-            if can_share(self.group):
+            if can_share(locked, found.arrivals[0]):
                 most = int(min(MOST_IN_A_BATCH, self.files_left))
                 ready = ready_files(self.group, self._listings.get()[0], found, most)
                 read = read_batch(locked, [file for _, file in ready])

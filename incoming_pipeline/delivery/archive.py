@@ -34,7 +34,7 @@ def archive(work: Work, packed: Path | None = None) -> None:
     if reason := changed and messages.changed_after_commit(work.group, changed):
         work.folders.block(reason)
     _announce_notices(work)
-    ledger_cache.add_finished(work.folders, work.claim, ledger_agrees=work.ledger_agrees)
+    ledger_cache.add_finished(work.folders, work.claim)
     delete_claim(work.folders)
     work.claim.finish()
     if reason:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.delivery.guards import failed_guards
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import require_date_and_number
@@ -10,13 +9,16 @@ from incoming_pipeline.delivery.staging import Source, stage, target_of
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked
 from incoming_pipeline.folders.arrivals import Arrival
 from incoming_pipeline.folders.content import fingerprint, sha256
+from incoming_pipeline.folders.notes import FailedBatch
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.validation import Staged
 
 
-def can_share(group: FeedGroup) -> bool:
-    """Whether one file's load can neither see another's nor be seen by users' code."""
-    feed = group.feeds[0]
+def can_share(locked: Locked, first: Arrival) -> bool:
+    """Only where one file's load can neither see another's nor be seen by users' code."""
+    group, feed = locked.group, first.feed
+    if first.name in (FailedBatch.read(locked.folders.state) or FailedBatch()).names:
+        return False
     plain = not (group.is_declared or group.runs_user_sql or feed.transform)
     return plain and mode_of(feed).can_undo
 

@@ -35,13 +35,15 @@ def add(folders: GroupFolders, entries: Sequence[Entry]) -> None:
             _add(folders, name, summary, entries).write(folders.of[name].state)
 
 
-def add_finished(folders: GroupFolders, claim: Claim, *, ledger_agrees: bool) -> None:
+def add_finished(folders: GroupFolders, claim: Claim) -> None:
     """Each part of this can be repeated."""
     entries = [claim.entry(delivery) for delivery in claim.deliveries]
     for name, latest in {delivery.feed: delivery for delivery in claim.deliveries}.items():
         if summary := LedgerSummary.read(folders.of[name].state):
             summary.notices = [f"{latest.label}: {notice}" for notice in latest.all_notices]
-            summary.archive_checked_ns = _changed_ns(folders.of[name]) if ledger_agrees else None
+            # The ledger was checked before any commit but that of `recover`.
+            agrees = summary.archive_checked_ns is not None and not claim.is_recovered
+            summary.archive_checked_ns = _changed_ns(folders.of[name]) if agrees else None
             _add(folders, name, summary, entries).write(folders.of[name].state)
     landed = [delivery.name for delivery in claim.deliveries if delivery.outcome == "loaded"]
     if folders.group.feeds[0].process and landed:

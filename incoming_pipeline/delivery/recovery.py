@@ -9,6 +9,7 @@ from incoming_pipeline.delivery.work import Locked, Work
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.arrivals import Arrival, put_back
 from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.folders.notes import FailedBatch
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import FILE_ID
@@ -55,6 +56,7 @@ def roll_back(work: Work) -> None:
 def break_up_batch(work: Work) -> bool:
     """Leave the first file of a failed batch to start again alone. False if that is not safe."""
     try:
+        FailedBatch(names={d.name for d in work.claim.deliveries}).write(work.folders.state)
         _keep_only_the_first(work)
     except (IncomingError, OSError):
         return False

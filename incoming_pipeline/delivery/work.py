@@ -100,8 +100,6 @@ class Work(Locked):
     """A claim, and what its steps have found so far, by delivery id."""
 
     claim: Claim
-    ledger_agrees: bool = False
-    """It was found to agree with Archive when this process took the claim up."""
     staged: dict[int, "Staged"] = field(default_factory=dict)
     read_ahead: dict[int, tuple[str, "Staged"]] = field(default_factory=dict)
     """For a batch: each file's hash and rows, from before it was claimed."""

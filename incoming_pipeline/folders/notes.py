@@ -100,6 +100,14 @@ class Wait(Note):
     since: datetime
 
 
+class FailedBatch(Note):
+    """The files of a batch that failed. They load one at a time, which finds the one to blame."""
+
+    FILE_NAME = "batch.json"
+
+    names: set[str] = set()
+
+
 class KnownFolder(Note):
     """The feed's `folder` has been there, so it is not made again."""
 

@@ -68,6 +68,14 @@ def test_a_file_that_the_database_refuses_stops_the_feed_at_just_that_file(anywh
     stopped_at_the_fourth(anywhere)
 
 
+def test_after_a_batch_has_failed_its_files_load_one_at_a_time(site):
+    site.query("CREATE TABLE f (k BIGINT CHECK (k <> 6), v TEXT, _file_id BIGINT, _line INT)")
+    send(site.feed())
+    with trap(None, None) as watcher:
+        site.run()
+    assert watcher.seen.count(f"rename {site.folder('Input')}/a6.csv") == 2
+
+
 def test_a_duplicate_within_a_backlog_is_known_for_one(site):
     send(site.feed(), a4=csv(2), a5=csv(1))
     site.run()
