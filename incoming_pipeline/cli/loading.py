@@ -149,7 +149,7 @@ def recover(context: typer.Context, feed: FeedName) -> None:
     raise typer.Exit(run_groups(project, [project.group_of(feed)]))
 
 
-def _ask(plan: str, *, yes: bool) -> None:
+def ask_first(plan: str, *, yes: bool) -> None:
     complain(plan)
     if not yes:
         complain("Go on? [y/N]")
@@ -167,7 +167,7 @@ def undo(
     """Remove one delivery's rows from an append table."""
     from incoming_pipeline.commands.undo import undo
 
-    say(undo(open_project(context), feed, file, lambda plan: _ask(plan, yes=yes)))
+    say(undo(open_project(context), feed, file, lambda plan: ask_first(plan, yes=yes)))
 
 
 @app.command(epilog=examples("replay budget", "replay releases --without 010511.txt --yes"))
@@ -193,7 +193,7 @@ def replay(
         replay(
             project,
             feed,
-            lambda plan: _ask(plan, yes=yes),
+            lambda plan: ask_first(plan, yes=yes),
             without=without,
             with_sql=with_sql,
             force=force,

@@ -108,8 +108,8 @@ def _table_problems(locked: Locked, feed: Feed, entries: list[Entry]) -> Iterato
     for column in feed.columns if table.exists and not feed.transform else ():
         if not table.column(column.name):
             yield (
-                f"{feed.name}: {table.name} has no column {column.name}. Add it, or correct "
-                "columns."
+                f"{feed.name}: {table.name} has no column {column.name}. Correct columns, or run: "
+                f"incoming migrate {feed.name}"
             )
     if any(entry.status == "loaded" for entry in entries):
         yield from _row_problems(locked, feed, table, entries)

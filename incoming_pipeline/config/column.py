@@ -58,8 +58,10 @@ class Column(Settings):
         default_factory=lambda: TEXT
     )
     """text, integer, decimal(p,s), float, boolean, date, timestamp or timestamptz."""
-    source: Scalar | None = None
-    """The header, when it is not the name."""
+    source: Scalars | None = None
+    """The header, when it is not the name; or a list of those that it has had, newest first."""
+    if_absent: Scalar | None = None
+    """Null or a value, for the rows of a file that lacks the column. Unset, it must have it."""
     position: int | None = Field(default=None, ge=1)
     """The 1-based field number. Under a header, `source` must stand there."""
     start: int | None = Field(default=None, ge=1)
@@ -107,14 +109,25 @@ class Column(Settings):
         return self.from_ in ("file_date", "file_name")
 
     @property
-    def header(self) -> str:
+    def headers(self) -> tuple[str, ...]:
+        """The names by which a file may have it."""
         # A position with an empty source is a field that the header leaves unnamed.
-        return self.source or ("" if self.position and self.source == "" else self.name)
+        return tuple(
+            name or ("" if self.position else self.name) for name in self.source or ()
+        ) or (self.name,)
+
+    @property
+    def header(self) -> str:
+        return self.headers[0]
+
+    @property
+    def has_if_absent(self) -> bool:
+        return "if_absent" in self.model_fields_set
 
     @property
     def optional(self) -> bool:
         """Whether a file may lack it. It is then absent from the batches, not null in them."""
-        return False
+        return self.has_if_absent
 
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> Self:
@@ -132,7 +145,12 @@ class Column(Settings):
         ):
             if value is not None and self.type.kind not in kinds:
                 raise SettingError(f"it needs type {' or '.join(kinds)}, not {self.type}", setting)
-        for setting, texts in (("min", [self.min]), ("max", [self.max]), ("one_of", self.one_of)):
+        for setting, texts in (
+            ("min", [self.min]),
+            ("max", [self.max]),
+            ("one_of", self.one_of),
+            ("if_absent", [self.if_absent]),
+        ):
             for text in texts or ():
                 try:
                     if text is not None:
@@ -152,6 +170,8 @@ class Column(Settings):
     def _has_one_place(self) -> Self:
         if self.fill_down and self.from_:
             raise SettingError("it cannot go with from. Remove one of them", "fill_down")
+        if self.has_if_absent and self.from_:
+            raise SettingError("it cannot go with from. Remove one of them", "if_absent")
         if self.from_ == "file_date" and (self.strip or self.map):
             raise SettingError("strip and map cannot change the file's date. Remove them", "from")
         if self.from_ not in (None, "file_date"):

@@ -24,6 +24,7 @@ from incoming_pipeline.config.values import (
     Texts,
     Timezone,
 )
+from incoming_pipeline.model.table import RESCUED
 
 RAW_COLUMN = "fields"
 
@@ -99,7 +100,7 @@ class FeedSettings(Settings):
     """The fewest rows that a file may load."""
     max_removed: LimitSetting | None = None
     """The rows that a file may take from its table: a count, or a share such as "50%"."""
-    extra_columns: Literal["ignore", "fail"] = "ignore"
+    extra_columns: Literal["ignore", "fail", "rescue"] = "ignore"
     """What to do about a file's undeclared columns."""
     on_failure: Literal["block", "continue"] = "block"
     """Whether a bad file stops the feed or is set aside."""
@@ -190,6 +191,11 @@ class Feed(FeedSettings):
     def is_raw(self) -> bool:
         return self.format.type == "raw"
 
+    @property
+    def rescues(self) -> bool:
+        """Whether its rows have the column `_rescued`."""
+        return self.extra_columns == "rescue" and not (self.is_raw or self.handler)
+
     def date_of(self, file_name: str) -> datetime | None:
         return find_date(file_name, self.date_in_name) if self.date_in_name else None
 
@@ -240,6 +246,12 @@ class Feed(FeedSettings):
 
     def _misplaced(self, column: Column) -> str | None:
         fixed = self.format.type == "fixed"
+        if self.rescues and column.name.casefold() == RESCUED:
+            return f"{column.name} is filled for you under extra_columns: rescue. Remove it"
+        if column.has_if_absent and (fixed or not self.format.has_header):
+            return "if_absent needs a header of separate names, to tell that the column is absent"
+        if column.has_if_absent and column.if_absent is None and column.name in self.key:
+            return "a column of the key cannot be null. Give if_absent a value"
         if column.from_:
             is_undated = column.from_ == "file_date" and not self.date_in_name
             return "from: file_date needs the feed's date_in_name" if is_undated else None

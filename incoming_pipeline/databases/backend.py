@@ -181,6 +181,11 @@ class Backend(Session):
         definition = self.definitions(replace(table, columns=(column,)), ())
         return f"ALTER TABLE {self.qualified(table)} {self.add_column_words} {definition}"
 
+    def widen_sql(self, table: Relation, widened: Mapping[TableColumn, TableColumn]) -> list[str]:
+        """The statements that give these columns their new types, and keep all else."""
+        start = f"ALTER TABLE {self.qualified(table)} ALTER COLUMN"
+        return [f"{start} {self.quote(new.name)} TYPE {new.native}" for new in widened.values()]
+
     def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
         self.query(f"ALTER TABLE {self.qualified(table)} ADD PRIMARY KEY ({self.quote_all(key)})")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from incoming_pipeline.config import Column
 from incoming_pipeline.databases.backend import Backend, Relation, gathered
 from incoming_pipeline.databases.ledger import Ledger
+from incoming_pipeline.databases.migration import Migration, plan_migration
 from incoming_pipeline.databases.permissions import try_writing
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.upsert import upsert
@@ -70,6 +71,18 @@ class Database:
         schema = backend.split(table)[0]
         return backend.default_schema if schema is None else backend.ensure_schema(schema)
 
+    def plan_migration(
+        self, table: Table, columns: Sequence[Column], key: Sequence[str], *, widens: bool
+    ) -> Migration:
+        found = self._existing(table.name, self._backend.find(table.name))
+        return plan_migration(self._backend, found, columns, key, widens=widens)
+
+    def migrate(self, migration: Migration) -> None:
+        """Where DDL commits, a migration that stops midway leaves a part for the next plan."""
+        with self.transaction():
+            for statement in migration.statements:
+                self._backend.query(statement)
+
     def transaction(self) -> AbstractContextManager[None]:
         """Commits once on success, and rolls back on any exception."""
         return self._backend.transaction()
@@ -117,7 +130,12 @@ class Database:
                     self._backend.copy(*load)
 
     def upsert(
-        self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int, key: Sequence[str]
+        self,
+        table: Table,
+        rows: Iterable["pl.DataFrame"],
+        file_id: int,
+        key: Sequence[str],
+        absent: Sequence[str] = (),
     ) -> tuple[int, int]:
         """Insert new keys and update changed rows. Gives the two counts."""
         with self.transaction():
@@ -125,7 +143,8 @@ class Database:
                 return 0, 0
             target, frames = load
             loaded = Table(table.name, target.columns)
-            return upsert(self._backend, target, frames, [_column(loaded, name) for name in key])
+            columns = [_column(loaded, name) for name in key]
+            return upsert(self._backend, target, frames, columns, absent)
 
     def delete(self, table: Table, file_ids: Collection[int] | None = None) -> int:
         """Delete these deliveries' rows, or all rows. TRUNCATE commits on some databases."""

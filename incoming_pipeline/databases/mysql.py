@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -206,6 +206,18 @@ class MySQL(Alchemy):
     def drop_index(self, table: Relation, name: str) -> None:
         self.query(f"DROP INDEX {self.quote(name)} ON {self.qualified(table)}")
 
+    def widen_sql(self, table: Relation, widened: Mapping[TableColumn, TableColumn]) -> list[str]:
+        """MODIFY forgets what it does not repeat, so it starts from the column's definition."""
+        target, changes = self.qualified(table), []
+        lines = self.query(f"SHOW CREATE TABLE {target}")[0][1].splitlines()
+        for old, new in widened.items():
+            name = self.quote(old.name)
+            line = next(each.strip() for each in lines if _defines(each, old.name))
+            rest = re.sub(r"^\w+(\([\d,]+\))?( unsigned)?( zerofill)?", "", line[len(name) + 1 :])
+            native = "timestamp(6)" if old.native.startswith("timestamp") else new.native
+            changes.append(f"MODIFY {name} {native}{rest.removesuffix(',')}")
+        return [f"ALTER TABLE {target} {', '.join(changes)}"]
+
     def declaration(self, column: TableColumn) -> str:
         return column.native + (f" COMMENT '{IN_UTC}'" if column.type.kind == "timestamptz" else "")
 
@@ -283,6 +295,10 @@ class MySQL(Alchemy):
         names = self.quote_all(table.names)
         self.change(f"DELETE {source} FROM {source} JOIN {target} ON {on}")
         return self.change(f"INSERT INTO {target} ({names}) SELECT {names} FROM {source}")
+
+
+def _defines(line: str, name: str) -> bool:
+    return any(line.startswith(f"  {q}{name.replace(q, q * 2)}{q} ") for q in '`"')
 
 
 def _csv(frame: "pl.DataFrame") -> bytes:

@@ -3,7 +3,7 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from incoming_pipeline.databases import sqlite_widening
 from incoming_pipeline.databases.alchemy import ROWS_PER_INSERT, Alchemy
 from incoming_pipeline.databases.backend import Relation
 from incoming_pipeline.databases.file_locks import locks_on, wait_for_program
@@ -175,6 +176,9 @@ class SQLite(Alchemy):
             "decimal": f"DECIMAL_TEXT({type.precision},{type.scale})",
         }
         return _typed(name, natives.get(type.kind, type.kind.upper()))
+
+    def widen_sql(self, table: Relation, widened: Mapping[TableColumn, TableColumn]) -> list[str]:
+        return sqlite_widening.widen_sql(self, table, widened)
 
     def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
         """SQLite cannot add one, so the table is made again."""

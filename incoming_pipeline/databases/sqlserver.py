@@ -1,7 +1,7 @@
 """SQL Server, where it departs from the standard. It has not been run against a server."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -114,6 +114,10 @@ class SQLServer(Alchemy):
             "IF @result < 0 THROW 50000, 'a lock was not granted', 1",
             [f"incoming: {subject}"],
         )
+
+    def widen_sql(self, table: Relation, widened: Mapping[TableColumn, TableColumn]) -> list[str]:
+        definitions = (self.definitions(replace(table, columns=(c,)), ()) for c in widened.values())
+        return [f"ALTER TABLE {self.qualified(table)} ALTER COLUMN {each}" for each in definitions]
 
     def add_primary_key(self, table: Relation, key: Sequence[str]) -> None:
         for column in table.columns:

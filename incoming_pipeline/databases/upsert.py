@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 
 
 def upsert(
-    backend: Backend, table: Relation, frames: Iterable["pl.DataFrame"], key: Sequence[TableColumn]
+    backend: Backend,
+    table: Relation,
+    frames: Iterable["pl.DataFrame"],
+    key: Sequence[TableColumn],
+    absent: Sequence[str] = (),
 ) -> tuple[int, int]:
     with_nulls: set[str] = set()
 
@@ -31,6 +35,9 @@ def upsert(
         for column in key
     )
     values = [column for column in table.columns if column not in key]
+    if kept := [column.name for column in values if column.name in absent]:
+        # The file lacks these columns, so a stored row keeps its own values in them.
+        backend.update_from(stage, table, kept, match)
     compared = [column for column in values if column.name.casefold() not in (FILE_ID, LINE)]
     updated = 0
     if compared:

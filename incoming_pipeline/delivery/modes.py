@@ -120,7 +120,7 @@ class Upsert(Mode):
         self, database: Database, feed: Feed, table: Table, files: Mapping[int, "Rows"]
     ) -> dict[int, Changes]:
         [(id, file)] = files.items()
-        inserted, updated = database.upsert(table, file.rows(), id, feed.key)
+        inserted, updated = database.upsert(table, file.rows(), id, feed.key, file.absent)
         return {id: Changes(inserted, updated, note=f"{inserted:,} inserted, {updated:,} updated")}
 
     def clear(self, database: Database, table: Table, entries: Collection[Entry]) -> None:

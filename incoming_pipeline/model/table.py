@@ -6,6 +6,7 @@ from incoming_pipeline.model.types import ColumnType
 
 FILE_ID = "_file_id"
 LINE = "_line"
+RESCUED = "_rescued"
 
 
 @dataclass(frozen=True)

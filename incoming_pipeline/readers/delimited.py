@@ -24,6 +24,7 @@ from incoming_pipeline.readers.header import Header, HeaderSearch, joined_names,
 from incoming_pipeline.readers.other_readings import enclosed_lines, escaped_values, possible_values
 from incoming_pipeline.readers.records import batches, record_rejects
 from incoming_pipeline.readers.request import Request
+from incoming_pipeline.readers.rescue import with_rescued
 from incoming_pipeline.readers.text import TEXT, Block, Text
 
 __all__ = ["preview", "read"]
@@ -122,7 +123,8 @@ class _Splitter:
     def __call__(self, block: Block) -> TextBatch:
         spare = range(self._width, self._usual)
         unnamed = [place for place in self._unnamed if place < self._usual]
-        wanted = sorted({*self._places.values(), *unnamed, *spare})
+        rescued = self._rescued()
+        wanted = sorted({*self._places.values(), *unnamed, *spare, *rescued})
         table, is_good = split_regular(block, self._dialect, self._usual, wanted)
         if spare and len(table):
             is_full = table.select(pl.any_horizontal(_has_text(pl.col(str(p))) for p in spare))
@@ -135,8 +137,12 @@ class _Splitter:
             table = table.filter(is_good) if len(table) else others.clear()
             table = table.merge_sorted(others, LINE) if len(others) else table
         notes, self._notes = self._notes + self._note_unnamed(table, unnamed), ()
+        values = self._values(table)
+        if self._request.rescues:
+            others_kept = ((name, table[LINE], table[str(p)]) for p, name in rescued.items())
+            values = with_rescued(values, others_kept)
         return TextBatch(
-            self._values(table),
+            values,
             block.texts,
             rejects,
             escaped=self._escaped(block, table[LINE]),
@@ -145,6 +151,12 @@ class _Splitter:
             notes=notes,
             header=self._header,
         )
+
+    def _rescued(self) -> dict[int, str]:
+        """The names under which undeclared fields are kept, by their places."""
+        places = range(min(self._width, self._usual) if self._request.rescues else 0)
+        names, taken = self._header or [""] * self._width, {*self._places.values()}
+        return {p: names[p].strip() or f"field {p + 1}" for p in places if p not in taken}
 
     def _values(self, table: pl.DataFrame) -> pl.DataFrame:
         values = {name: table[str(place)] for name, place in self._places.items()}

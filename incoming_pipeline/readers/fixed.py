@@ -14,9 +14,10 @@ from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.dialect import Dialect
 from incoming_pipeline.readers.head import preview, top_lines
-from incoming_pipeline.readers.header import SEARCH_CHARACTERS, header_key
+from incoming_pipeline.readers.header import SEARCH_CHARACTERS, header_key, header_keys
 from incoming_pipeline.readers.records import batches, record_rejects
 from incoming_pipeline.readers.request import Request, listed
+from incoming_pipeline.readers.rescue import Undeclared, with_rescued
 from incoming_pipeline.readers.text import STAND_IN, TEXT, Block, Text
 from incoming_pipeline.readers.unbroken import UnbrokenText
 from incoming_pipeline.readers.widths import may_count_bytes, spread
@@ -62,7 +63,7 @@ def _are_the_header(rows: list[str], request: Request) -> bool:
     for column in request.columns:
         start, width = _span(column)
         own = header_key(" ".join(row[start : start + width] for row in rows))
-        if not any(header_key(column.header) in text for text in (own, *whole)):
+        if not any(key in text for key in header_keys(column) for text in (own, *whole)):
             return False
     return True
 
@@ -101,6 +102,8 @@ class _Splitter:
         spills, first_extra = self._look_past_the_end(texts, lengths)
         is_bad, rejects = is_short | spills | cuts, no_rejects()
         values = self._values(texts).hstack([records[LINE]])
+        if self._request.rescues:
+            values, first_extra = with_rescued(values, [self._tail(texts, records[LINE])]), None
         if is_bad.any():
             faults = records.with_columns(length=lengths, spills=spills)
             values, rejects = values.filter(~is_bad), self._rejects(faults.filter(is_bad))
@@ -122,6 +125,11 @@ class _Splitter:
         return texts.to_frame(TEXT).select(
             v.str.strip_chars(" ").alias(n) for n, v in values.items()
         )
+
+    def _tail(self, texts: pl.Series, lines: pl.Series) -> Undeclared:
+        tail = texts.str.slice(self._end)
+        tail = tail.str.replace_all(STAND_IN, "") if self._is_spread else tail
+        return f"after {self._unit} {self._end}", lines, tail.str.strip_chars(" ")
 
     def _cuts(self, texts: pl.Series) -> pl.Series:
         """Which lines have a character across the edge of a column."""

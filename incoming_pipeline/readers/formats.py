@@ -12,6 +12,7 @@ from incoming_pipeline.config import Column, Format
 from incoming_pipeline.config.file_types import FORMATS
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.table import RESCUED
 from incoming_pipeline.readers.content import Content
 from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import ExtraColumns, Request
@@ -31,6 +32,8 @@ def read(
 
     `path` holds the bytes, and `file_name` gives their extension.
     """
+    if extra_columns == "rescue":
+        columns = [column for column in columns if column.name != RESCUED]
     fields = [column for column in columns if not column.from_]
     filled = [column for column in columns if column.from_ and not column.is_from_name]
     with path.open("rb") as file:

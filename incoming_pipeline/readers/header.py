@@ -22,6 +22,23 @@ def header_key(name: str) -> str:
     return _IGNORED.sub("", unicodedata.normalize("NFC", name).casefold()) or name.strip()
 
 
+def header_keys(column: Column) -> set[str]:
+    return set(map(header_key, column.headers))
+
+
+def spellings(columns: Sequence[Column]) -> Counter[str]:
+    """For each key, the number of ways in which different columns spell it."""
+    spelled = {name for c in columns for name in {header_key(h): h for h in c.headers}.values()}
+    return Counter(map(header_key, spelled - {""}))
+
+
+def named_twice(column: Column, names: Sequence[str]) -> str:
+    return (
+        f"{' and '.join(map(shown, names))} are both there, and either could be column "
+        f"{column.name}. Ask for the file with one of them, or take one out of the column's source"
+    )
+
+
 @dataclass(frozen=True)
 class Header:
     names: Sequence[str]
@@ -53,11 +70,13 @@ class HeaderSearch:
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
-        self._keys = [header_key(column.header) for column in columns]
-        self._spellings = Counter(map(header_key, {column.header for column in columns} - {""}))
-        self._needed = {header_key(column.header) for column in columns if not column.optional} - {
-            ""
-        }
+        self._keys = list(map(header_keys, columns))
+        self._spellings = spellings(columns)
+        self._needed = [
+            keys
+            for column, keys in zip(columns, self._keys, strict=True)
+            if not column.optional and "" not in keys
+        ]
         self._nearest: tuple[str, Sequence[str]] | None = None
         self._score = (0, 0)
 
@@ -66,26 +85,32 @@ class HeaderSearch:
         for place, name in enumerate(names):
             fields[header_key(name)].append(place)
         held = sum(key in fields for key in self._spellings)
-        if not held or not self._needed <= fields.keys():
+        if not held or any(keys.isdisjoint(fields) for keys in self._needed):
             score = (held, 0 if held else min(2, len(fields.keys() - {""})))
             if score > self._score:
                 self._nearest, self._score = (where, names), score
             return None
         if self._columns[0].position:
             return self._at_positions(names, where)
-        places = {
-            column.name: self._choose(column, {p: names[p].strip() for p in fields[key]}, where)
-            for column, key in zip(self._columns, self._keys, strict=True)
-            if key in fields
-        }
+        places = {}
+        for column, keys in zip(self._columns, self._keys, strict=True):
+            found = sorted(fields[key] for key in keys if key in fields)
+            if found[1:]:
+                both = [names[first].strip() for first, *_ in found]
+                raise FileFault(f"{where}: {named_twice(column, both)}")
+            if found:
+                candidates = {place: names[place].strip() for place in found[0]}
+                places[column.name] = self._choose(column, candidates, where)
         return Header(names, places)
 
     def _at_positions(self, names: Sequence[str], where: str) -> Header:
         """For a header whose names alone do not tell the columns apart."""
-        places = positions(self._columns)
+        held = set(map(header_key, names))
+        columns = [c for c in self._columns if not c.optional or header_keys(c) & held]
+        places = {column.name: (column.position or 0) - 1 for column in columns}
         names = [*names, *[""] * (max(places.values()) + 1 - len(names))]
-        for column, key in zip(self._columns, self._keys, strict=True):
-            if header_key(found := names[places[column.name]]) != key:
+        for column in columns:
+            if header_key(found := names[places[column.name]]) not in header_keys(column):
                 raise FileFault(
                     f"{where}: field {column.position} of the header is {shown(found)}, where "
                     f"column {column.name} expects {shown(column.header)}. If the columns have "
@@ -94,10 +119,11 @@ class HeaderSearch:
         return Header(names, places)
 
     def _choose(self, column: Column, candidates: dict[int, str], where: str) -> int:
-        has_twin = self._spellings[header_key(column.header)] > 1
+        has_twin = any(self._spellings[header_key(name)] > 1 for name in candidates.values())
         if len(candidates) == 1 and not has_twin:
             return next(iter(candidates))
-        exact = [place for place, name in candidates.items() if name == column.header.strip()]
+        own = {name.strip() for name in column.headers}
+        exact = [place for place, name in candidates.items() if name in own]
         if len(exact) == 1 and (column.source or has_twin):
             return exact[0]
         found = " or ".join(f"field {place + 1} {shown(n)}" for place, n in candidates.items())
@@ -115,11 +141,10 @@ class HeaderSearch:
             return FileFault(f"{where} has NUL characters. Set format.encoding, such as utf-16-le")
         held = set(map(header_key, names))
         sought = [column for column in self._columns if not column.optional] or self._columns
-        missing = [
-            column.header for column in sought if header_key(column.header) not in {*held, ""}
-        ]
+        missing = [" or ".join(c.headers) for c in sought if header_keys(c).isdisjoint({*held, ""})]
         advice = (
-            "If a column has another name there, set its source"
+            "If a column has another name there, set its source. If files may lack it, set its "
+            "if_absent"
             if self._score[0]
             else "Check the columns' source, format.header, format.delimiter and format.encoding"
         )
@@ -137,7 +162,8 @@ def joined_names(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> li
     """
     fields = list(zip_longest(*([name.strip() for name in row] for row in rows), fillvalue=""))
     names = [" ".join(filter(None, parts)) for parts in fields]
-    missing = {header_key(column.header) for column in columns} - {*map(header_key, names)}
+    held = set(map(header_key, names))
+    missing = {key for keys in map(header_keys, columns) if not keys & held for key in keys}
     merged: list[str] = []
     for place, parts in enumerate(fields):
         first = next((row for row, part in enumerate(parts) if part), None)

@@ -1,11 +1,10 @@
 """Finding the declared columns in records that nest, by paths such as `customer.id`."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.model.errors import FileFault
-from incoming_pipeline.readers.header import header_key
+from incoming_pipeline.readers.header import header_key, header_keys, named_twice, spellings
 from incoming_pipeline.readers.request import Request, listed, shown
 
 
@@ -14,12 +13,14 @@ class Paths:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._keys = {column.name: header_key(column.header) for column in request.columns}
-        self._spellings = Counter(map(header_key, {column.header for column in request.columns}))
+        self._keys = {column.name: header_keys(column) for column in request.columns}
+        self._spellings = spellings(request.columns)
 
     def is_for(self, column: Column, path: str) -> bool:
-        key = self._keys[column.name]
-        return path == column.header if self._spellings[key] > 1 else header_key(path) == key
+        key = header_key(path)
+        return (
+            path in column.headers if self._spellings[key] > 1 else key in self._keys[column.name]
+        )
 
     def at(self, path: str) -> list[Column]:
         """The columns whose value is at this path."""
@@ -30,12 +31,17 @@ class Paths:
     def below(self, path: str) -> list[Column]:
         """The columns whose value is inside the one at this path."""
         start = header_key(f"{path}.")
-        return [c for c in self._request.columns if self._keys[c.name].startswith(start)]
+        columns = self._request.columns
+        return [c for c in columns if any(key.startswith(start) for key in self._keys[c.name])]
 
     def check_held(self, paths: Collection[str], advice: str = "") -> None:
-        held = {column.name for path in paths for column in self.at(path)}
+        held: dict[str, str] = {}
+        for path in paths:
+            for column in self.at(path):
+                if header_key(first := held.setdefault(column.name, path)) != header_key(path):
+                    raise FileFault(named_twice(column, [first, path]))
         needed = [c for c in self._request.columns if not (c.optional and held)]
-        if missing := [column.header for column in needed if column.name not in held]:
+        if missing := [" or ".join(c.headers) for c in needed if c.name not in held]:
             has = listed([shown(path) for path in paths]) or "none"
             raise FileFault(
                 f"the file lacks the declared column {listed(missing)}, and has {has}. "
@@ -43,14 +49,13 @@ class Paths:
             )
 
     def undeclared(self, paths: Iterable[str]) -> tuple[str, ...]:
-        """See `Request.undeclared`. What is inside a declared column is part of it."""
+        """See `Request.undeclared`."""
+        return self._request.undeclared([shown(p) for p in paths if not self.is_declared(p)])
+
+    def is_declared(self, path: str) -> bool:
+        """What is inside a declared column is part of it."""
         whole = tuple(f"{key}." for key in self._spellings)
-        others = [
-            shown(path)
-            for path in paths
-            if not (self.at(path) or self.below(path) or header_key(path).startswith(whole))
-        ]
-        return self._request.undeclared(others)
+        return bool(self.at(path) or self.below(path) or header_key(path).startswith(whole))
 
 
 def is_read_as_written(column: Column) -> bool:

@@ -9,7 +9,7 @@ from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.sections import Section
 from incoming_pipeline.readers.content import Content
 
-ExtraColumns = Literal["ignore", "fail"]
+ExtraColumns = Literal["ignore", "fail", "rescue"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Request:
     extra_columns: ExtraColumns = "ignore"
     filled_columns: Sequence[Column] = ()
     """Those that come from a member's name, a sheet's name or an earlier line."""
+
+    @property
+    def rescues(self) -> bool:
+        return self.extra_columns == "rescue"
 
     @property
     def section(self) -> Section:
@@ -36,7 +40,7 @@ class Request:
             return ()
         found = f"the file has columns that the feed does not declare: {listed(names)}"
         if self.extra_columns == "fail":
-            raise FileFault(f"{found}. Declare them, or set extra_columns: ignore")
+            raise FileFault(f"{found}. Declare them, or set extra_columns: ignore or rescue")
         return (found,)
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.model.table import LINE, Table, TableColumn
 from incoming_pipeline.validation.cast import cast, with_escaped
 from incoming_pipeline.validation.checks import Checks
@@ -54,7 +55,10 @@ class BatchValidator:
         self._feed, self._columns, self._table = feed, columns, table
         self._spellings = {column.name: Spelling.of(column, feed) for column in columns}
         self._fill_down = FillDown(columns)
-        self._rules = Rules(columns, feed.timezone)
+        self._rules: Rules | None = None
+        self._if_absent = {c.name: _value_if_absent(c, feed) for c in columns if c.has_if_absent}
+        self.absent: list[str] = []
+        """The columns that the file lacks, and that `if_absent` fills."""
         self._transform = Transform(feed.transform, feed) if feed.transform else None
         self.checks = Checks(feed.checks, feed.root) if feed.checks else None
         self._constants = {
@@ -68,6 +72,11 @@ class BatchValidator:
         self._slice_rows = max(MOST_FLAWS // len(columns), 1)
 
     def outcomes(self, batch: TextBatch) -> Iterator[Outcome]:
+        if self._rules is None:
+            self.absent = [name for name in self._if_absent if name not in batch.values]
+            self._constants |= {name: self._if_absent[name] for name in self.absent}
+            held = [column for column in self._columns if column.name not in self.absent]
+            self._rules = Rules(held, self._feed.timezone)
         batch = self._fill_down.apply(batch)
         try:
             outcomes: Iterable[Outcome] = [self._run(batch)]
@@ -77,6 +86,7 @@ class BatchValidator:
 
     def _run(self, batch: TextBatch) -> Outcome:
         typed, flaws = self._cast(batch)
+        assert self._rules
         flaws += self._rules.flaws(typed)
         self._limit(flaws, batch)
         found = rejects_for(flaws, batch.values, typed)
@@ -155,6 +165,17 @@ class BatchValidator:
             self.added.append(Column(name=name, type=type))
             return self.targets.setdefault(name, TableColumn(name, type))
         return self.targets.setdefault(name, target_of(name, self._table))
+
+
+def _value_if_absent(column: Column, feed: Feed) -> pl.Series:
+    if column.if_absent is None:
+        return pl.Series([None], dtype=column.type.dtype)
+    spelling = Spelling(feed.timezone, null_values=(), trim=False, decimal_mark=".")
+    reading = cast(pl.Series([column.if_absent]), column.type, spelling)
+    for flaw in reading.flaws:
+        reason = flaw.reason if isinstance(flaw.reason, str) else flaw.reason[0]
+        raise ConfigError(f'column {column.name}: if_absent, "{column.if_absent}", {reason}.')
+    return reading.values
 
 
 def _slices(batch: TextBatch, rows: int) -> Iterator[TextBatch]:

@@ -2,17 +2,27 @@
 
 from collections.abc import Iterable
 
+import polars as pl
+
 from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.config.column import OptionalColumn
 from incoming_pipeline.config.feed import RAW_COLUMN
 from incoming_pipeline.model.errors import ConfigError
-from incoming_pipeline.model.table import FILE_ID, LINE, Table
+from incoming_pipeline.model.table import FILE_ID, LINE, RESCUED, Table
+from incoming_pipeline.model.types import TEXT
+from incoming_pipeline.validation.convert import type_of
+from incoming_pipeline.validation.transform import Transform
 
 
 def columns_of(feed: Feed, table: Table | None) -> tuple[Column, ...]:
-    """The declared columns, the raw column or, failing those, the existing table's."""
+    """The declared columns, the raw column or else the existing table's; and `_rescued`."""
     if feed.is_raw:
         return (Column(name=RAW_COLUMN, null_values=()),)
+    rescued = [Column(name=RESCUED, null_values=("",))] if feed.rescues else []
+    return (*_named_columns(feed, table), *rescued)
+
+
+def _named_columns(feed: Feed, table: Table | None) -> tuple[Column, ...]:
     if feed.columns:
         return feed.columns
     if table is None or not table.exists:
@@ -26,11 +36,25 @@ def columns_of(feed: Feed, table: Table | None) -> tuple[Column, ...]:
             name=column.name, type=column.type
         )
         for column in table.columns
-        if not column.generated and column.name.casefold() not in (FILE_ID, LINE)
+        if not column.generated and column.name.casefold() not in (FILE_ID, LINE, RESCUED)
     )
     if not columns:
         raise ConfigError(f"Table {table.name} has no column that a file can fill.")
     return columns
+
+
+def stored_columns(feed: Feed, table: Table) -> tuple[Column, ...]:
+    """Those that the feed's rows have when they reach its table."""
+    columns = columns_of(feed, table)
+    if not feed.transform:
+        return columns
+    given = pl.DataFrame(schema={c.name: c.type.dtype for c in columns} | {LINE: pl.Int64()})
+    returned = Transform(feed.transform, feed).apply(given).drop(LINE)
+    declared = {column.name: column for column in columns}
+    return tuple(
+        declared.get(name) or Column(name=name, type=type_of(dtype) or TEXT)
+        for name, dtype in returned.schema.items()
+    )
 
 
 def find_name(name: str, names: Iterable[str], setting: str) -> str:

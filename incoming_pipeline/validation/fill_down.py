@@ -30,7 +30,7 @@ class FillDown:
     def apply(self, batch: TextBatch) -> TextBatch:
         if batch.section != self._section:
             self._section, self._above = batch.section, {}
-        for name in self._names:
+        for name in (name for name in self._names if name in batch.values):
             filled = self._filled(batch, name)
             self._unknown[name] = filled.filter(pl.col("above").is_not_null() & TEXT.is_null())[
                 LINE

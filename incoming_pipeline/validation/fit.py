@@ -20,7 +20,7 @@ def target_of(name: str, table: Table) -> TableColumn:
         names = ", ".join(column.name for column in table.columns)
         raise ConfigError(
             f"Table {table.name} has no column {name}, only: {names}. "
-            "Add it to the table, or correct the feed's columns."
+            "Correct the feed's columns, or add it to the table: incoming migrate"
         )
     if target.generated:
         raise ConfigError(

@@ -16,7 +16,7 @@ from incoming_pipeline.validation.parts import Parts, without_lines
 from incoming_pipeline.validation.rejects import bounded, write_csv
 
 SUMMARY = "staged.json"
-_VERSION = 2
+_VERSION = 3
 _REJECTS_AT_ONCE = 10_000
 _REASON_BEFORE_PLACE = 780
 
@@ -40,6 +40,8 @@ class Staged:
     """The header's names as written."""
     sections: tuple[Section, ...] = ()
     """Its members or sheets, by which `model.sections.place` finds a `_line`."""
+    absent: tuple[str, ...] = ()
+    """The table's columns that the file lacks. The rows have their `if_absent` there."""
 
     @classmethod
     def open(cls, folder: Path) -> Self | None:
@@ -63,6 +65,7 @@ class Staged:
             tuple(saved["notices"]),
             saved["header"] and tuple(saved["header"]),
             tuple(Section(**section) for section in saved["sections"]),
+            tuple(saved["absent"]),
         )
 
     def save(self) -> Self:
@@ -76,6 +79,7 @@ class Staged:
             "notes": self.notes,
             "notices": self.notices,
             "header": self.header,
+            "absent": self.absent,
             "sections": [asdict(section) for section in self.sections],
             "added_columns": [(column.name, str(column.type)) for column in self.added_columns],
             "group_key": self.group_key and (self.group_key.name, str(self.group_key.type)),

@@ -41,7 +41,7 @@ class Sums:
         for group, column in self._columns.items():
             if column.name in typed.columns:
                 values = values_of(typed, column.name)
-                if column.round and not column.is_from_name:
+                if column.round and column.name in batch.values:
                     values = self._unrounded(batch, column).filter(values.is_not_null())
                 self._totals[group] = _EXACT.add(self._totals[group], _total(values.drop_nulls()))
 

@@ -144,12 +144,17 @@ class _File:
             notices=(*self._notices,),
             header=self._header,
             sections=(*self._sections,),
+            absent=self._absent(),
         )
         if faults := [*self._faults(counts), *self._wrong_sums]:
             faults += describe(staged.plain_rejects(), self._sections)
             return replace(staged, fault="\n".join(faults))
         self._validator.learn_columns(self._last.typed)
         return replace(staged, added_columns=tuple(self._validator.added))
+
+    def _absent(self) -> tuple[str, ...]:
+        targets = self._validator.targets
+        return tuple(targets[name].name for name in self._validator.absent if name in targets)
 
     def _end_section(self, last: TextBatch) -> None:
         self._sections.append(last.section)
@@ -196,7 +201,8 @@ class _File:
     def _distinct(self, names: Sequence[str]) -> dict[tuple[str, ...], bool]:
         """The sets of columns that no two rows may share, and whether each is the upsert's key."""
         feed, checks = self._feed, self._validator.checks
-        unique = [(c.name,) for c in feed.columns if c.unique] + (checks.unique if checks else [])
+        held = (column for column in feed.columns if column.name not in self._validator.absent)
+        unique = [(c.name,) for c in held if c.unique] + (checks.unique if checks else [])
         found = {tuple(find_name(n, names, "unique") for n in each): False for each in unique}
         if feed.key:
             found[tuple(find_name(name, names, "key") for name in feed.key)] = True

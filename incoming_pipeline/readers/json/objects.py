@@ -16,6 +16,7 @@ from incoming_pipeline.readers.json.values import as_text
 from incoming_pipeline.readers.paths import Paths, is_read_as_written
 from incoming_pipeline.readers.records import record_rejects
 from incoming_pipeline.readers.request import Request, shown
+from incoming_pipeline.readers.rescue import Undeclared, with_rescued
 from incoming_pipeline.readers.text import TEXT, Block
 
 # What some programs write for an object that is not there.
@@ -95,11 +96,21 @@ class Splitter:
             values[column.name], typed[column.name] = text, _is_typed(column, written, is_string)
             flaws.no_text(column, written, text)
         table, marks = pl.DataFrame(values | {LINE: block.records[LINE]}), pl.DataFrame(typed)
+        if self._request.rescues:
+            table = with_rescued(table, self._undeclared(found, block.records[LINE]))
         rejects = flaws.added_to(rejects)
         if len(rejects):
             is_kept = ~table[LINE].is_in(rejects["line"].implode())
             table, marks = table.filter(is_kept), marks.filter(is_kept) if typed else marks
         return TextBatch(table, block.texts, rejects, typed=marks)
+
+    def _undeclared(self, found: Sequence[Member], lines: pl.Series) -> Iterator[Undeclared]:
+        for member in found:
+            if not self._paths.is_declared(member.key):
+                # A string that is no text stays as its JSON.
+                text, is_string = as_text(member.values)
+                text = text.zip_with(text.is_not_null() | ~is_string, member.values)
+                yield member.key, lines.gather(member.rows), text
 
     def close(self) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
         """The header and the notes, which are known only once every record has been seen."""
@@ -118,7 +129,7 @@ def _values(column: Column, found: Sequence[Member], flaws: "_Flaws") -> pl.Seri
         return values
     given = pl.concat(
         pl.DataFrame({"row": member.rows, "value": member.values}).with_columns(
-            is_exact=member.key == column.source
+            is_exact=member.key in (column.source or ())
         )
         for member in found
     )

@@ -18,6 +18,7 @@ from incoming_pipeline.readers.parquet.values import as_text, column_type, is_ty
 from incoming_pipeline.readers.paths import Paths, is_read_as_written, refuse_line_settings
 from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import Request, shown
+from incoming_pipeline.readers.rescue import with_rescued
 
 _NOT_TEXT = "holds bytes that are not UTF-8 text. Ask for it as text, or leave the column out"
 
@@ -33,12 +34,14 @@ def read(request: Request) -> Iterator[TextBatch]:
         chosen = [(c, field) for c in request.columns if (field := _field_of(c, fields, paths))]
         nothing = pl.DataFrame(schema={c.name: pl.String for c, _ in chosen} | {LINE: pl.Int64})
         no_marks = nothing.drop(LINE).cast(pl.Boolean)
+        others = [f for f in fields if not paths.is_declared(f.path)] if request.rescues else None
+        nothing = nothing if others is None else with_rescued(nothing, [])
         yield TextBatch(
             nothing, partial(_records, nothing), typed=no_marks, notes=notes, header=header
         )
         done = 0
-        for rows in file.batches([field for _, field in chosen]):
-            for batch in _batches(rows, chosen, done + 1):
+        for rows in file.batches([*(field for _, field in chosen), *(others or ())]):
+            for batch in _batches(rows, chosen, others, done + 1):
                 yield replace(batch, progress=(done + len(rows)) / max(1, file.rows))
             done += len(rows)
         if done != file.rows:
@@ -65,7 +68,7 @@ def _opened(request: Request) -> Iterator[ParquetFile]:
 def _field_of(column: Column, fields: Sequence[Field], paths: Paths) -> Field | None:
     found = [field for field in fields if paths.is_for(column, field.path)]
     if found[1:]:
-        exact = [field for field in found if field.path == column.source]
+        exact = [field for field in found if field.path in (column.source or ())]
         if len(exact) == 1:
             return exact[0]
         names = " or ".join(shown(field.path) for field in found)
@@ -77,7 +80,10 @@ def _field_of(column: Column, fields: Sequence[Field], paths: Paths) -> Field | 
 
 
 def _batches(
-    rows: pa.RecordBatch, chosen: Sequence[tuple[Column, Field]], first_line: int
+    rows: pa.RecordBatch,
+    chosen: Sequence[tuple[Column, Field]],
+    rescued: Sequence[Field] | None,
+    first_line: int,
 ) -> Iterator[TextBatch]:
     texts, typed, bad = {}, {}, {}
     for column, field in chosen:
@@ -89,6 +95,12 @@ def _batches(
             bad[column.name] = text.is_null() & pl.Series(values.is_valid())
     lines = pl.int_range(first_line, first_line + len(rows), eager=True)
     table, marks, rejects = pl.DataFrame(texts | {LINE: lines}), pl.DataFrame(typed), no_rejects()
+    if rescued is not None:
+        others = [(field.path, lines, as_text(field.of(rows))) for field in rescued]
+        table = with_rescued(table, others)
+        for field, (_, _, text) in zip(rescued, others, strict=True):
+            if text.null_count() > field.of(rows).null_count:
+                bad[field.path] = text.is_null() & pl.Series(field.of(rows).is_valid())
     if bad:
         rejects = pl.concat(_rejects(table.filter(bad[name]), name) for name in bad)
         rejects = rejects.sort("line", maintain_order=True)

@@ -1,6 +1,5 @@
 """An Arrow column as text, with nothing rounded."""
 
-import json
 from uuid import UUID
 
 import polars as pl
@@ -9,8 +8,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from incoming_pipeline.model.types import MAX_PRECISION, ColumnType
+from incoming_pipeline.readers.rescue import json_strings
 
-_ESCAPES = {each: json.dumps(each)[1:-1] for each in (*map(chr, range(32)), '"', "\\")}
 _JSON_SCALAR = r"^(?:-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|true|false)$"
 
 
@@ -96,13 +95,13 @@ def _time(values: pa.Array) -> pl.Series:
 
 def _nested(values: pa.Array) -> pl.Series:
     if types.is_struct(values.type):
-        keys = _quoted(pl.Series([field.name for field in values.type], dtype=pl.String))
+        keys = json_strings(pl.Series([field.name for field in values.type], dtype=pl.String))
         pairs = (f"{key}:" + _json(each) for key, each in zip(keys, values.flatten(), strict=True))
         text = "{" + pl.select(pl.concat_str(*pairs, separator=",")).to_series() + "}"
     elif types.is_map(values.type):
         entries = values.cast(pa.list_(values.type.field(0)))
         keys, items = entries.flatten().flatten()
-        text = "{" + _joined(entries, _quoted(as_text(keys)) + ":" + _json(items)) + "}"
+        text = "{" + _joined(entries, json_strings(as_text(keys)) + ":" + _json(items)) + "}"
     else:
         text = "[" + _joined(values, _json(values.flatten())) + "]"
     return text.scatter(pl.Series(values.is_null()).arg_true(), None)
@@ -120,9 +119,5 @@ def _json(values: pa.Array) -> pl.Series:
     text = as_text(values)
     if not types.is_nested(_plain(values.type)):
         is_bare = text.str.contains(_JSON_SCALAR) & is_typed(values.type)
-        text = text.zip_with(is_bare.fill_null(False), _quoted(text))
+        text = text.zip_with(is_bare.fill_null(False), json_strings(text))
     return text.scatter(pl.Series(values.is_null()).arg_true(), "null")
-
-
-def _quoted(text: pl.Series) -> pl.Series:
-    return '"' + text.str.replace_many(_ESCAPES) + '"'

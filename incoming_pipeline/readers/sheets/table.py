@@ -13,6 +13,7 @@ from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers.earlier_lines import EarlierLines
 from incoming_pipeline.readers.paths import is_read_as_written
 from incoming_pipeline.readers.request import Request, listed, shown
+from incoming_pipeline.readers.rescue import Undeclared, with_rescued
 from incoming_pipeline.readers.sections import in_sequence
 from incoming_pipeline.readers.sheets.cells import CELLS, in_batches
 from incoming_pipeline.readers.sheets.finding import Found, first_table, named_sheets, table_on
@@ -101,6 +102,8 @@ class _Table:
         self._see_formulas(cells)
         rejects = self._rejects(cells)
         values, typed = self._spread(cells, rows.filter(~rows.is_in(rejects["line"].implode())))
+        if self._request.rescues:
+            values = with_rescued(values, self._undeclared(cells))
         notes, self._notes = self._notes + self._note_unnamed(cells), ()
         return TextBatch(
             self._earlier.added_to(values, None),
@@ -173,10 +176,17 @@ class _Table:
             typed[name] = own["typed"].fill_null(False)
         return pl.DataFrame(values | {LINE: rows}), pl.DataFrame(typed)
 
+    def _undeclared(self, cells: pl.DataFrame) -> Iterator[Undeclared]:
+        names = dict(enumerate(self._header or (), 1))
+        others = cells.filter(~_COLUMN.is_in(list(self._numbers.values())))
+        for (number,), own in sorted(others.partition_by("column", as_dict=True).items()):
+            name = names.get(number, "").strip() or f"column {get_column_letter(number)}"
+            yield name, own["row"], own["code"].fill_null(own["text"])
+
     def _sound_values(self, cells: pl.DataFrame, name: str) -> pl.DataFrame:
         """A column's cells that have no fault, and that mean the same when read as text."""
         column = next(column for column in self._request.columns if column.name == name)
-        own = cells.filter(pl.col("fault").is_null(), self._numbers[name] == _COLUMN)
+        own = cells.filter(pl.col("fault").is_null(), self._numbers.get(name, 0) == _COLUMN)
         if column.type.kind == "text":
             return own.select(_ROW.alias(LINE), text=pl.coalesce("code", "text"))
         differs = _TEXT.str.contains(".", literal=True) | is_read_as_written(column)
