@@ -24,6 +24,15 @@ def no_rejects() -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
+class Stored:
+    """A typed column as its file holds it, which saves reading its text back."""
+
+    values: pl.Series
+    text: pl.Series
+    """What it stands for. A batch that has been cut or changed since has other text."""
+
+
+@dataclass(frozen=True)
 class TextBatch:
     """Consecutive records of a file. Each is in `values`, in `rejects` or among the `skipped`."""
 
@@ -44,6 +53,8 @@ class TextBatch:
     Such a value is spelled one way (`-1234.5`, `2024-01-31`, `2024-01-31 09:30:00`, `true`), so
     `decimal_mark`, `date_order`, `format` and `implied_decimals` do not apply to it.
     """
+    stored: Mapping[str, Stored] = field(default_factory=dict)
+    """By column, where every value is `typed` and the format has them so."""
     escaped: pl.DataFrame | None = None
     """True where a value was written with escapes, and so is no spelling of null."""
     enclosed_lines: pl.DataFrame | None = None

@@ -21,6 +21,7 @@ from incoming_pipeline.validation.flaws import Flaw, Flaws, values_of
 from incoming_pipeline.validation.rejects import rejects_for, with_records
 from incoming_pipeline.validation.rules import Rules
 from incoming_pipeline.validation.spelling import Spelling
+from incoming_pipeline.validation.stored import as_stored
 from incoming_pipeline.validation.transform import Transform, unstorable
 
 MOST_FLAWS = 200_000
@@ -127,9 +128,11 @@ class BatchValidator:
             elif name in present or not column.optional:
                 text = values_of(batch.values, name)
                 typed = values_of(cells, name) if cells is not None and name in cells else None
-                reading = cast(text, column.type, self._spellings[name], typed)
+                spelling = self._spellings[name]
+                reading = as_stored(batch.stored.get(name), text, column.type, spelling)
+                reading = reading or cast(text, column.type, spelling, typed)
                 if batch.escaped is not None and name in batch.escaped:
-                    escaped, spelling = values_of(batch.escaped, name), self._spellings[name]
+                    escaped = values_of(batch.escaped, name)
                     reading = with_escaped(reading, text, escaped, column.type, spelling)
                 values[name] = reading.values
                 if found := [*self._fill_down.flaws(name, batch.values[LINE]), *reading.flaws]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline_tests.commands.pasting import inferred, pasted
 from incoming_pipeline_tests.readers.reading import save, workbook_of
 from incoming_pipeline_tests.reading.staging import refusal_of, rows_of, stage_file
@@ -72,6 +73,9 @@ def test_whole_numbers_may_be_cents_or_dates(tmp_path, write):
         (pa.array([2**63], pa.uint64()), "integer", "out of the range"),
         (pa.array([1], pa.timestamp("ns")), "timestamp", "6 second digits"),
         (pa.array([2**31 - 1], pa.date32()), "date", "is not a date"),
+        (pa.array([2**62], pa.timestamp("us")), "timestamp", "is not a timestamp"),
+        ([Decimal("100.5")], "decimal(3,1)", "too large"),
+        ([Decimal("1.25")], "decimal(8,1)", "more decimals"),
         ([datetime(2024, 1, 31, 9)], "date", "has a time of day"),
         ([datetime(2024, 1, 31, tzinfo=UTC)], "timestamp", "has a time zone"),
     ],
@@ -79,6 +83,22 @@ def test_whole_numbers_may_be_cents_or_dates(tmp_path, write):
 def test_a_parquet_value_that_does_not_convert_exactly_is_a_reject(tmp_path, values, type, words):
     feed = make_feed(tmp_path, columns=[{"name": "v", "type": type}])
     assert words in refusal_of(parquet_of(tmp_path, values), feed)
+
+
+def test_column_settings_apply_to_the_numbers_of_parquet(tmp_path):
+    path, whole = parquet_of(tmp_path, [7, None, -1]), {"type": "integer"}
+    assert loaded(path, whole) == [7, None, -1]
+    assert loaded(path, whole, null_values=["", "-1"]) == [7, None, None]
+    assert loaded(path, whole | {"map": {"7": "8"}}) == [8, None, -1]
+    assert loaded(path, whole | {"fill_down": True}) == [7, 7, -1]
+
+
+def test_a_parquet_timestamp_is_an_instant_or_a_local_time(tmp_path):
+    columns = [{"name": "v", "type": "timestamptz"}]
+    feed = make_feed(tmp_path, columns=columns, timezone="Asia/Tokyo")
+    for zone, hour in (("America/Lima", 12), (None, 3)):
+        path = parquet_of(tmp_path, pa.array([12 * 3600 * 10**6], pa.timestamp("us", zone)))
+        assert rows_of(stage_file(path, feed)) == [(datetime(1970, 1, 1, hour, tzinfo=UTC),)]
 
 
 def test_json_lines_take_values_from_earlier_lines_and_sums_from_a_trailer(tmp_path):
@@ -130,6 +150,11 @@ def test_infer_sees_a_key_that_only_the_last_line_has(tmp_path, name):
     content = '{"a":[{"b":1}]}\n' * 1000 + '{"z":true}\nnot JSON\n'
     _, feed, rows = inferred(tmp_path, content, name)
     assert (feed.format.records, rows[-2:]) == (None, [('[{"b":1}]', None), (None, True)])
+
+
+def test_infer_says_when_json_has_no_objects(tmp_path):
+    with pytest.raises(FileFault, match="no JSON object"):
+        inferred(tmp_path, "[1, 2]", "f.json")
 
 
 def test_infer_gives_parquet_columns_their_own_types_where_those_hold_the_values(tmp_path):

@@ -90,9 +90,21 @@ class Shape:
         ]
         return Shape(f"^{KEY_END.join([pl.escape_regex(first), *parts])}$", keys, margins)
 
-    def members(self, rows: pl.Series, objects: pl.Series) -> Iterator[Member]:
-        """Those of objects that match `pattern`, and so are valid."""
-        _, *pieces = objects.str.split_exact(KEY_END, len(self.keys)).struct.unnest()
-        for key, (before, after), piece in zip(self.keys, self.margins, pieces, strict=True):
-            values = piece.str.strip_suffix(after)
-            yield Member(key, rows, values.str.strip_prefix(before) if before else values)
+    def split(self, rows: pl.Series, texts: pl.Series) -> tuple[pl.Series, list[Member]]:
+        """Which texts have this shape, and so are valid objects; and the members of those."""
+        # Polars works on the expressions of one `select` side by side.
+        text = pl.first().str
+        split = texts.to_frame().select(
+            fits=text.contains(self.pattern), pieces=text.split_exact(KEY_END, len(self.keys))
+        )
+        fits = split["fits"]
+        if not fits.any():
+            return fits, []
+        pieces = split["pieces"].filter(fits).struct.unnest()
+        values = pieces.select(_inside(pl.nth(n), *each) for n, each in enumerate(self.margins, 1))
+        rows = rows.filter(fits)
+        return fits, [Member(key, rows, each) for key, each in zip(self.keys, values, strict=True)]
+
+
+def _inside(piece: pl.Expr, before: str, after: str) -> pl.Expr:
+    return (piece.str.strip_prefix(before) if before else piece).str.strip_suffix(after)

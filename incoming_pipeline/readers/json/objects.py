@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
@@ -35,9 +36,7 @@ def take_apart(
     rows = pl.int_range(len(texts), dtype=pl.UInt32, eager=True)
     found, rejects = list[Member](), no_rejects()
     if len(texts) and (shape := Shape.of(texts[0])):
-        fits = texts.str.contains(shape.pattern)
-        if fits.any():
-            found += shape.members(rows.filter(fits), texts.filter(fits))
+        fits, found = shape.split(rows, texts)
         rows, texts = rows.filter(~fits), texts.filter(~fits)
     if len(texts):
         faults = grammar.faults(texts)
@@ -89,10 +88,11 @@ class Splitter:
                 by_column[column.name].append(member)
             for column in self._paths.below(member.key):
                 flaws.no_object(column, member)
-        values, typed = {}, {}
-        for column in self._request.columns:
-            written = _values(column, by_column[column.name], flaws)
-            text, is_string = as_text(written)
+        columns, values, typed = self._request.columns, {}, {}
+        given = [_values(column, by_column[column.name], flaws) for column in columns]
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            texts = list(pool.map(as_text, given))
+        for column, written, (text, is_string) in zip(columns, given, texts, strict=True):
             values[column.name], typed[column.name] = text, _is_typed(column, written, is_string)
             flaws.no_text(column, written, text)
         table, marks = pl.DataFrame(values | {LINE: block.records[LINE]}), pl.DataFrame(typed)

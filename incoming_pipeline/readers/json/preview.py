@@ -41,7 +41,9 @@ def preview(request: Request) -> list[Preview]:
 
         for _ in (of_document if is_strict else of_lines)(request, see):
             pass
-    return [Preview([], columns=dict.fromkeys(keys.paths()), records=request.format.records)]
+    if not (paths := keys.paths()):
+        raise FileFault("the file has no JSON object with a key, so it shows no columns")
+    return [Preview([], columns=dict.fromkeys(paths), records=request.format.records)]
 
 
 def _largest_array(request: Request, again: Callable[[], Content]) -> str:

@@ -1,6 +1,7 @@
 """Parquet. Its values go through text, so that the same rules judge them as any other's."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -9,12 +10,12 @@ import polars as pl
 import pyarrow as pa
 
 from incoming_pipeline.config import Column
-from incoming_pipeline.model.batch import REJECT_SCHEMA, TextBatch, no_rejects
+from incoming_pipeline.model.batch import REJECT_SCHEMA, Stored, TextBatch, no_rejects
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.readers import limits, unpack
 from incoming_pipeline.readers.parquet.file import BATCH_BYTES, Field, ParquetFile
-from incoming_pipeline.readers.parquet.values import as_text, column_type, is_typed
+from incoming_pipeline.readers.parquet.values import as_series, as_text, column_type, is_typed
 from incoming_pipeline.readers.paths import Paths, is_read_as_written, refuse_line_settings
 from incoming_pipeline.readers.preview import Preview
 from incoming_pipeline.readers.request import Request, shown
@@ -39,9 +40,10 @@ def read(request: Request) -> Iterator[TextBatch]:
         yield TextBatch(
             nothing, partial(_records, nothing), typed=no_marks, notes=notes, header=header
         )
-        done = 0
+        short = [column.name for column, field in chosen if is_typed(field.type)]
+        done, strings = 0, [name for name in nothing.columns if name not in (*short, LINE)]
         for rows in file.batches([*(field for _, field in chosen), *(others or ())]):
-            for batch in _batches(rows, chosen, others, done + 1):
+            for batch in _bounded(_batch(rows, chosen, others, done + 1), strings):
                 yield replace(batch, progress=(done + len(rows)) / max(1, file.rows))
             done += len(rows)
         if done != file.rows:
@@ -79,18 +81,22 @@ def _field_of(column: Column, fields: Sequence[Field], paths: Paths) -> Field | 
     return next(iter(found), None)
 
 
-def _batches(
+def _batch(
     rows: pa.RecordBatch,
     chosen: Sequence[tuple[Column, Field]],
     rescued: Sequence[Field] | None,
     first_line: int,
-) -> Iterator[TextBatch]:
-    texts, typed, bad = {}, {}, {}
-    for column, field in chosen:
-        values = field.of(rows)
-        texts[column.name] = text = as_text(values)
+) -> TextBatch:
+    texts, typed, stored, bad = {}, {}, {}, {}
+    given = [field.of(rows) for _, field in chosen]
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        spelled = list(pool.map(as_text, given))
+    for (column, field), values, text in zip(chosen, given, spelled, strict=True):
         as_written = is_read_as_written(column) and pa.types.is_integer(field.type)
+        texts[column.name] = text
         typed[column.name] = text.is_null() | (is_typed(field.type) and not as_written)
+        if not as_written and (own := as_series(values)) is not None:
+            stored[column.name] = Stored(own, text)
         if text.null_count() > values.null_count:
             bad[column.name] = text.is_null() & pl.Series(values.is_valid())
     lines = pl.int_range(first_line, first_line + len(rows), eager=True)
@@ -106,14 +112,17 @@ def _batches(
         rejects = rejects.sort("line", maintain_order=True)
         is_kept = ~lines.is_in(rejects["line"].implode())
         table, marks = table.filter(is_kept), marks.filter(is_kept)
-    strings = [column.name for column, field in chosen if not is_typed(field.type)]
-    for start, length in _slices(table, strings):
-        part = table.slice(start, length)
-        is_last = start + length == len(table)
-        is_own = (rejects["line"] < part[LINE][-1]) if not is_last else rejects["line"] > 0
-        yield TextBatch(
-            part, partial(_records, part), rejects.filter(is_own), typed=marks.slice(start, length)
-        )
+    return TextBatch(table, partial(_records, table), rejects, typed=marks, stored=stored)
+
+
+def _bounded(batch: TextBatch, strings: list[str]) -> Iterator[TextBatch]:
+    assert batch.typed is not None
+    rejects = batch.rejects
+    for start, length in _slices(batch.values, strings):
+        values, typed = batch.values.slice(start, length), batch.typed.slice(start, length)
+        is_last = start + length == len(batch.values)
+        is_own = rejects["line"] > 0 if is_last else rejects["line"] < values[LINE][-1]
+        yield replace(batch, values=values, typed=typed, rejects=rejects.filter(is_own))
         rejects = rejects.filter(~is_own)
 
 

@@ -78,7 +78,9 @@ class ParquetFile:
         """
         group, strings = self._groups[number], self._paths(leaves, "BYTE_ARRAY")
         few = min(_PROBE_ROWS, _rows_in_a_batch(group.num_rows, group.total_byte_size))
-        probe = self._reader(read_dictionary=strings).iter_batches(few, [number], names)
+        probe = self._reader(read_dictionary=strings).iter_batches(
+            few, [number], names, use_threads=False
+        )
         # Reading comes first: `group.column` ends the process on damage that this raises for.
         if (first := next(probe, None)) is None:
             raise pa.ArrowInvalid("a row group has no rows")

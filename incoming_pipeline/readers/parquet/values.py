@@ -40,6 +40,16 @@ def _plain(type: pa.DataType) -> pa.DataType:
     return type.value_type if types.is_dictionary(type) else type
 
 
+def as_series(values: pa.Array) -> pl.Series | None:
+    """For the types that Polars and a column hold as Arrow does."""
+    type = values.type
+    if types.is_timestamp(type) and type.unit == "us":
+        return pl.Series(values.cast(pa.timestamp("us", type.tz and "UTC")))
+    is_decimal = types.is_decimal128(type) and type.scale >= 0
+    is_same = types.is_integer(type) or types.is_date32(type) or is_decimal
+    return pl.Series(values) if is_same else None
+
+
 def as_text(values: pa.Array) -> pl.Series:
     """Null for a null, and for a value with bytes that are not text."""
     type = values.type
