@@ -1,17 +1,20 @@
-"""Real databases for every test that wants one."""
+"""Real databases and origins for every test that wants one."""
 
 import os
+import shutil
+import socket
 
 import pytest
 
 from incoming_pipeline.config import secrets
+from incoming_pipeline_tests.support import openpgp, origins
 from incoming_pipeline_tests.support.servers import MariaDBServer, MySQLServer, PostgresServer
 from incoming_pipeline_tests.support.site import Site
 
 
 def _running(kind):
     if not kind.available():
-        pytest.skip(f"needs Debian's {kind.package} package")
+        pytest.skip(f"needs the package {kind.package}, which .ci/run installs")
     with kind() as server:
         yield server
 
@@ -50,6 +53,54 @@ def database_url(request, tmp_path):
     if request.param == "mariadb":
         server.drop_schemas()
     return server.new_database()
+
+
+@pytest.fixture(scope="session")
+def ssh_server():
+    yield from _running(origins.SshServer)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    yield from _running(origins.S3Server)
+
+
+@pytest.fixture
+def folder_partner(tmp_path):
+    return origins.FolderPartner(tmp_path / "partner")
+
+
+@pytest.fixture
+def sftp_partner(ssh_server):
+    return origins.SftpPartner(ssh_server)
+
+
+@pytest.fixture
+def s3_partner(s3_server):
+    return origins.S3Partner(s3_server)
+
+
+@pytest.fixture(
+    params=["folder", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("sftp", "s3"))]
+)
+def partner(request):
+    """A partner with an empty origin of each kind."""
+    return request.getfixturevalue(f"{request.param}_partner")
+
+
+@pytest.fixture
+def silent_port():
+    """It accepts a connection, and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def keys():
+    if not shutil.which("gpg"):
+        pytest.skip("needs the package gnupg, which .ci/run installs")
+    with openpgp.Keys() as made:
+        yield made
 
 
 def _forbid_skip(report):

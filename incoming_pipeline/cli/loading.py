@@ -40,6 +40,8 @@ def deliver(
 ) -> None:
     """Put copies of files into a feed's Input. Each appears whole or not at all."""
     target = open_project(context).feed(feed)
+    # A checksum file goes along with its own.
+    files = [f for f in files if not (f.suffix == target.checksum and f.with_suffix("") in files)]
     for file in files:
         arrivals.check_deliverable(target, file)
     # In the order of loading, so that a sensor cannot take a later file first.
@@ -70,7 +72,7 @@ def run(
         typer.Option(parser=_duration, metavar="TIME", help="How often to look. By default 10s."),
     ] = None,
 ) -> None:
-    """Load what is waiting, then exit."""
+    """Fetch, load what is waiting, then exit."""
     project = open_project(context)
     groups = [project.group_of(name) for name in feeds] if feeds else list(project.groups.values())
     every = 10 if poll is None else max(poll, 0.05)
@@ -116,12 +118,14 @@ def skip(
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option("--file", metavar="FILE", help="Run no process rule on this landed file."),
+        typer.Option(
+            "--file", metavar="FILE", help="Pass over this file at the origin, or its process rule."
+        ),
     ] = None,
     delivery: OnlyDelivery = None,
 ) -> None:
     """Set the blocking file aside and unblock the feed. The ledger records why."""
-    from incoming_pipeline.commands.process import skip_rule
+    from incoming_pipeline.commands.fetch import skip_file
     from incoming_pipeline.commands.skip import skip
     from incoming_pipeline.commands.skip_missing import skip_missing
 
@@ -129,7 +133,7 @@ def skip(
     if sum(map(bool, (missing, file, delivery))) > 1:
         raise ConfigError("Give only one of --missing, --file and --delivery.")
     if file:
-        lines = [skip_rule(project.group_of(feed), file, reason)]
+        lines = [skip_file(project, feed, file, reason)]
     elif missing:
         lines = skip_missing(project, feed, missing, reason)
     else:

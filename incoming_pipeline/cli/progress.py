@@ -2,12 +2,12 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from incoming_pipeline.cli.output import say
-from incoming_pipeline.config import FeedGroup
+from incoming_pipeline.config import Feed, FeedGroup
 from incoming_pipeline.delivery.states import Claim
 from incoming_pipeline.model.names import shown
 
@@ -21,7 +21,7 @@ _STARTS = (0.0, 0.05, 0.6, 0.9, 1.0, 1.0)
 
 class Display:
     def __init__(self, bars: "Progress | None") -> None:
-        self.files = 0
+        self.files = self.fetched_files = 0
         self._bars = bars
         self._tasks: dict[str, TaskID] = {}
         self._printing = threading.Lock()
@@ -48,6 +48,22 @@ class Display:
                 say(f"{delivery.feed}: {delivery.label}: {result}{note}")
                 for notice in delivery.notices:
                     say(f"{delivery.feed}: {delivery.label}: notice: {notice}")
+
+    def fetching(self, feed: Feed, what: str, share: float) -> None:
+        if self._bars is None:
+            return
+        if (task := f"fetch {feed.name}") not in self._tasks:
+            self._tasks[task] = self._bars.add_task("", total=1)
+        label = f"{feed.name}: fetching {what!r}"
+        self._bars.update(self._tasks[task], description=label, completed=share)
+
+    def fetched(self, feed: Feed, names: Sequence[str]) -> None:
+        if self._bars and (task := f"fetch {feed.name}") in self._tasks:
+            self._bars.remove_task(self._tasks.pop(task))
+        with self._printing:
+            self.fetched_files += len(names)
+            if names:
+                say("\n".join(f"{feed.name}: {name}: fetched" for name in names))
 
     def processed(self, group: FeedGroup, file_name: str) -> None:
         with self._printing:

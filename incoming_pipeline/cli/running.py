@@ -73,7 +73,7 @@ def _report(project: Project, outcome: Outcome) -> int:
             if name not in outcome.failed:
                 complain(state.stalled)
             codes.append(1)
-        elif state.overdue or (state.upcoming and state.upcoming.waits_for):
+        elif state.overdue or state.at_origin or (state.upcoming and state.upcoming.waits_for):
             complain(f"{name}: {state.reason}".replace(f"{name}: {name} ", f"{name} ", 1))
         for feed in state.group.feeds:
             for notice in folder_notices(project, feed).values():

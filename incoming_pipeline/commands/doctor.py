@@ -2,13 +2,15 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import closing
 
 from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.delivery import ledger_check
 from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.delivery.fetching.fetcher import Fetcher
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.staging import target_of
-from incoming_pipeline.delivery.user_code import import_plugins
+from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import Locked, lock_feed
 from incoming_pipeline.folders import atomic, mounts
 from incoming_pipeline.folders.archives import unpack
@@ -27,8 +29,10 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
     if blocked := feed_state(project, group).blocked:
         yield blocked
     for feed in group.feeds:
+        yield from _origin_problems(project, feed)
         try:
             import_plugins(feed)
+            require_keys(feed)
             # Under the lock, so that no load falls between reading the ledger and the table.
             with lock_feed(project, group, reads_only=True) as locked:
                 problems = list(_folder_problems(feed))
@@ -42,6 +46,15 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
             yield from _archive_problems(
                 feed, [e for e in entries if e.archive_name not in claimed]
             )
+        except (IncomingError, OSError) as error:
+            yield f"{feed.name}: {error}"
+
+
+def _origin_problems(project: Project, feed: Feed) -> Iterator[str]:
+    if feed.fetch:
+        try:
+            with closing(Fetcher(project, feed)) as fetcher:
+                fetcher.look()
         except (IncomingError, OSError) as error:
             yield f"{feed.name}: {error}"
 

@@ -17,7 +17,7 @@ from incoming_pipeline.delivery.ledger_check import require_agreement
 from incoming_pipeline.delivery.overlap import in_background
 from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
 from incoming_pipeline.delivery.states import STEPS, Claim, State, Step
-from incoming_pipeline.delivery.user_code import import_plugins
+from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
 from incoming_pipeline.folders.mounts import require_moves
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError, Refused
@@ -237,6 +237,7 @@ def check_settings(group: FeedGroup, database: Database) -> None:
     """Find the faults of the settings that need no file."""
     for feed in group.feeds:
         import_plugins(feed)
+        require_keys(feed)
         if not feed.handler and not feed.columns:
             import_module("incoming_pipeline.delivery.staging").target_of(feed, database)
 

@@ -10,7 +10,7 @@ from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.delivery.ledger_check import Unknown
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.states import Claim
-from incoming_pipeline.delivery.user_code import import_plugins
+from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import unpack
@@ -29,6 +29,7 @@ def recover(project: Project, name: str, observer: Observer | None = None) -> in
             return 0
         for feed in locked.group.feeds:
             import_plugins(feed)
+            require_keys(feed)
         ledger_check.protect_ids(locked, every_table=True)
         _empty_process(locked, claim)
         ledger_cache.rebuild(locked.folders, locked.database.ledger)

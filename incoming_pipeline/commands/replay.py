@@ -18,6 +18,7 @@ from incoming_pipeline.delivery.modes import mode_of, require_file_ids
 from incoming_pipeline.delivery.staging import Source, require_loadable, stage_set, target_of
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.work import Locked
+from incoming_pipeline.delivery.wrapping import as_it_was
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.arrivals import order_key
 from incoming_pipeline.model.errors import FileFault, Refused
@@ -164,7 +165,7 @@ def _staged(locked: Locked, sets: Sets) -> Iterator[list[tuple[Entry, Staged]]]:
             scratch.mkdir()
             with (scratch / "file").open("wb") as file:
                 unpack(feed, entry, file)
-            target = target_of(feed, locked.database)
+            target = target_of(as_it_was(feed, entry), locked.database)
             sources.append(Source(target, scratch / "file", entry.file_name, scratch / "staged"))
         staged = stage_set(locked.group, sources)
         require_loadable(sources, staged)

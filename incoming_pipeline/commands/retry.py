@@ -6,9 +6,9 @@ from pathlib import Path
 
 from incoming_pipeline.commands.process import release_rules
 from incoming_pipeline.commands.repair import lock_for_repair, unsure
-from incoming_pipeline.config import Project
+from incoming_pipeline.config import Feed, Project
 from incoming_pipeline.config.feed import name_matches
-from incoming_pipeline.config.file_types import is_packed
+from incoming_pipeline.config.file_types import is_packed, unencrypted_name
 from incoming_pipeline.databases import DuckDBFactory
 from incoming_pipeline.delivery import ledger_cache, ledger_check, messages, recovery
 from incoming_pipeline.delivery.archive import archive, name_in_error
@@ -25,7 +25,6 @@ from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.folders.notes import RuleQueue
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
-from incoming_pipeline.model.names import printable
 from incoming_pipeline.reporting.logs import log
 from incoming_pipeline.status.feed_state import feed_state
 
@@ -133,8 +132,8 @@ def _start_again(work: Work, *, force: bool) -> None:
         if delivery.original and not (error / delivery.original).exists():
             delivery.original = None
         delivery.table = feed.table_name
-        delivery.file_time = feed.date_of(delivery.disk_name)
-        delivery.file_number = feed.number_of(delivery.disk_name)
+        delivery.file_time = feed.date_of(delivery.name)
+        delivery.file_number = feed.number_of(delivery.name)
     work.claim.restart()
 
 
@@ -173,6 +172,7 @@ def _correct(work: Work, delivery: Delivery, corrected: Path) -> None:
             work.save()
             atomic.move(path, folders.error / delivery.original)
         _rename(work, delivery, corrected)
+        delivery.is_replacement = True
         work.save()
         atomic.move(temporary, work.path_of(delivery))
     finally:
@@ -180,10 +180,19 @@ def _correct(work: Work, delivery: Delivery, corrected: Path) -> None:
 
 
 def _rename(work: Work, delivery: Delivery, corrected: Path) -> None:
-    stem, ending = split_ending(delivery.disk_name)
-    # An extension that says how to read the file goes with the bytes.
-    if is_packed(delivery.disk_name) or is_packed(corrected.name):
-        ending = split_ending(corrected.name)[1]
-    delivery.quoted_name = quote_name(stem + ending)
     feed = work.group.feed(delivery.feed)
-    delivery.archive_name = new_archive_name(feed, printable(stem + ending))
+    delivery.quoted_name = quote_name(_with_ending(feed, delivery.disk_name, corrected.name))
+    if delivery.full_name:
+        delivery.full_name = _with_ending(feed, delivery.full_name, corrected.name)
+    delivery.archive_name = new_archive_name(feed, delivery.name)
+
+
+def _with_ending(feed: Feed, name: str, corrected: str) -> str:
+    """An extension that says how to read the file goes with the bytes."""
+    plain = unencrypted_name(name), unencrypted_name(corrected)
+    if feed.decrypt and plain != (name, corrected):
+        return _with_ending(feed, *plain) + corrected.removeprefix(plain[1])
+    stem, ending = split_ending(name)
+    return stem + (
+        split_ending(corrected)[1] if is_packed(name) or is_packed(corrected) else ending
+    )

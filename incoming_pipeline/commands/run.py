@@ -61,6 +61,7 @@ class Run:
             self._deadline = time.monotonic() + wait
         while True:
             self._side_by_side(left)
+            self._after_load(left)
             left = [group for group in left if wait is not None and self._awaits(group, started)]
             remaining = self._deadline - time.monotonic()
             if not left or remaining <= 0:
@@ -97,6 +98,7 @@ class Run:
         try:
             send_again(self._project, group)
             if try_folders(self._project, group):
+                self._fetch(group)
                 blocked = self._load_all(group)
                 self._process(group)
         except BaseException as error:
@@ -104,6 +106,23 @@ class Run:
             self._outcome.failed.add(group.name)
         state = watch(self._project, group)
         self._outcome.states[group.name] = replace(state, blocked=blocked or state.blocked)
+
+    def _fetch(self, group: FeedGroup) -> None:
+        if any(feed.fetch for feed in group.feeds):
+            from incoming_pipeline.commands.fetch import fetch
+
+            with self._slots:
+                fetch(self._project, group, self._observer)
+
+    def _after_load(self, groups: Sequence[FeedGroup]) -> None:
+        """Once every feed has had its turn, since two may take the same file."""
+        for group in groups:
+            removes = any(feed.fetch and feed.fetch.after_load != "leave" for feed in group.feeds)
+            if removes and "folder" not in self._outcome.states[group.name].stall.causes:
+                from incoming_pipeline.commands.fetch import do_after_load
+
+                do_after_load(self._project, group)
+                watch(self._project, group)
 
     def _process(self, group: FeedGroup) -> None:
         if group.feeds[0].process and refresh_rules(self._project, group).any_due(group.feeds[0]):

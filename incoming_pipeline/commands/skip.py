@@ -43,7 +43,7 @@ def skip(
         lines = give_up(locked.work_on(claim), reason) if claim else []
         for file in [] if claim else folders.in_process():
             ledger_cache.rebuild(folders, locked.database.ledger)
-            key = folders.keys.next(base_key(file.path.name))
+            key = folders.keys.next(base_key(file.name))
             lines += give_up(locked.work_on(new_claim(locked, [(key, file)])), reason)
         folders.unblock()
     return lines

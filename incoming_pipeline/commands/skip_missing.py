@@ -45,7 +45,7 @@ def skip_missing(
             raise Refused(f"{what} is not missing: {others[0].label} is in Input.")
         lines, ledger = [], locked.database.ledger
         if others:
-            key = folders.keys.next(date_label(moment) if moment else base_key(others[0].path.name))
+            key = folders.keys.next(date_label(moment) if moment else base_key(others[0].name))
             work = locked.work_on(new_claim(locked, [(key, file) for file in others]))
             work.save(new=True)
             lines = give_up(work, reason)
@@ -100,9 +100,13 @@ def _others(
     for listing in listings(group):
         feed, names = listing.feed, listing.waiting
         if numbers:
-            names = [n for n in names if (own := feed.number_of(n)) is not None and own in numbers]
+            names = [
+                n
+                for n in names
+                if (own := feed.number_of(listing.name_of(n))) is not None and own in numbers
+            ]
         elif moment:
-            names = [name for name in names if feed.date_of(name) == moment]
+            names = [name for name in names if feed.date_of(listing.name_of(name)) == moment]
         elif feed.name == what and names:
             raise Refused(f"{what} is not missing: it has a file in Input.")
         found += [listing.arrival(name) for name in names[:1]]

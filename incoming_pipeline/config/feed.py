@@ -10,7 +10,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
+from incoming_pipeline.config.address import Address
 from incoming_pipeline.config.column import Column
+from incoming_pipeline.config.fetch import Decrypt, Fetch
 from incoming_pipeline.config.format import Format
 from incoming_pipeline.config.names import date_finder, find_date
 from incoming_pipeline.config.values import (
@@ -30,7 +32,9 @@ RAW_COLUMN = "fields"
 
 
 def name_matches(file_name: str, pattern: str) -> bool:
-    return fnmatchcase(file_name.casefold(), pattern.casefold())
+    """A fetched file's name may be a path, of which a pattern with no / sees the last part."""
+    name = file_name if "/" in pattern else file_name.rpartition("/")[2]
+    return fnmatchcase(name.casefold(), pattern.casefold())
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,12 @@ class FeedSettings(Settings):
     """Keyword arguments for transform and handler."""
     process: tuple[Rule, ...] = ()
     """For raw landing: the SQL that turns each kind of file into tables."""
+    fetch: Fetch | None = None
+    """The origin from which files are copied into Input."""
+    decrypt: Decrypt | None = None
+    """The keys for files under OpenPGP."""
+    checksum: Literal[".sha256", ".sha1", ".md5"] | None = None
+    """A suffix: f.csv waits for f.csv.sha256, and fails if they disagree."""
 
     @field_validator("table")
     @classmethod
@@ -196,6 +206,25 @@ class Feed(FeedSettings):
         """Whether its rows have the column `_rescued`."""
         return self.extra_columns == "rescue" and not (self.is_raw or self.handler)
 
+    @property
+    def origin(self) -> Address | None:
+        return Address.parse(self.fetch.url, self.root) if self.fetch and self.fetch.url else None
+
+    @property
+    def server(self) -> object:
+        """Equal for two feeds whose origins are on one server, in one bucket, or both folders."""
+        return self.fetch and (origin := self.origin) and (origin.server, self.fetch.endpoint)
+
+    @property
+    def companion_suffixes(self) -> list[str]:
+        """Of the files that must lie beside a delivery: its marker and its checksum file."""
+        return list(dict.fromkeys(filter(None, [self.done_marker, self.checksum])))
+
+    @property
+    def decryption(self) -> Decrypt | None:
+        """`decrypt`, with whole paths."""
+        return self.decrypt and self.decrypt.from_folder(self.root)
+
     def date_of(self, file_name: str) -> datetime | None:
         return find_date(file_name, self.date_in_name) if self.date_in_name else None
 
@@ -223,6 +252,14 @@ class Feed(FeedSettings):
         for name in self.key:
             if names and name not in names:
                 raise SettingError(f"{name} is not among the columns: {', '.join(names)}", "key")
+        return self
+
+    @model_validator(mode="after")
+    def _origin_and_keys_are_complete(self) -> Self:
+        if self.fetch:
+            self.fetch.check(self.origin, self.path)
+        if self.decrypt and not self.decrypt.key:
+            raise SettingError("it needs the file of your secret key. Add key: FILE", "decrypt")
         return self
 
     @model_validator(mode="after")

@@ -35,6 +35,8 @@ WRAPPINGS = (
     FileType("wrappings.zstandard", (".zst",), is_packed=True),
     FileType("wrappings.tar", (".tar",)),
     FileType("wrappings.zip", (".zip",), is_packed=True),
+    FileType("wrappings.openpgp", (".pgp", ".gpg"), is_packed=True),
+    FileType("wrappings.openpgp", (".asc",)),
 )
 
 
@@ -48,6 +50,17 @@ def unwrapped_name(file_name: str) -> str:
     while wrapping_of(file_name):
         file_name = file_name.rpartition(".")[0]
     return file_name
+
+
+def encrypted_name(file_name: str) -> str:
+    """The name by which a feed with `decrypt` reads a file, whatever its sender called it."""
+    return file_name if unencrypted_name(file_name) != file_name else f"{file_name}.pgp"
+
+
+def unencrypted_name(file_name: str) -> str:
+    wrapping = wrapping_of(file_name)
+    is_encrypted = wrapping and wrapping.module == "wrappings.openpgp"
+    return file_name.rpartition(".")[0] if is_encrypted else file_name
 
 
 def format_by_name(file_name: str) -> str:

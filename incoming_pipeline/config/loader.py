@@ -10,6 +10,7 @@ from pydantic import SecretStr, ValidationError
 from incoming_pipeline.config.document import Document
 from incoming_pipeline.config.feed import Feed
 from incoming_pipeline.config.groups import build_groups
+from incoming_pipeline.config.origins import check_origins, merged_fetch
 from incoming_pipeline.config.problems import problems
 from incoming_pipeline.config.project import Project, nearest
 from incoming_pipeline.config.source import Location, Source
@@ -48,6 +49,7 @@ def load_project(path: Path) -> Project:
             raise source.error(("feeds", feed.name, "database"), f"it is not in databases. {hint}")
     _check_earlier_names(source, feeds)
     _check_folders(source, feeds.values())
+    check_origins(source, document.defaults.fetch, feeds.values())
     return Project(
         path=source.path,
         feeds=feeds,
@@ -92,9 +94,9 @@ def _merge(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     nested = {
         key: defaults[key] | value
         for key, value in own.items()
-        if isinstance(value, dict) and key in defaults
+        if isinstance(value, dict) and defaults.get(key)
     }
-    return defaults | own | nested
+    return defaults | own | nested | {"fetch": merged_fetch(defaults, own)}
 
 
 def _check_earlier_names(source: Source, feeds: dict[str, Feed]) -> None:

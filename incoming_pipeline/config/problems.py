@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 from incoming_pipeline.config.column import Capture, Column
 from incoming_pipeline.config.document import Document, Group
 from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
+from incoming_pipeline.config.fetch import Decrypt, Fetch
 from incoming_pipeline.config.format import Format
 from incoming_pipeline.config.project import nearest
 from incoming_pipeline.config.source import Location
@@ -19,6 +20,8 @@ _NESTED: dict[str | int, type[Settings]] = {
     "from": Capture,
     "archive": Archive,
     "process": Rule,
+    "fetch": Fetch,
+    "decrypt": Decrypt,
 }
 
 _WORDING = {

@@ -14,6 +14,7 @@ from incoming_pipeline.model.errors import ConfigError
 Location = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_WITH_VARIABLES = ("databases", "alerts", "logging", "params", "folder", "fetch", "decrypt")
 
 
 def variables(folder: Path) -> dict[str, str | None]:
@@ -71,7 +72,7 @@ class Source:
         if node.tag.endswith(":null") and not (location and isinstance(location[-1], int)):
             return None
         is_password = setting == "format" and location[-1] == "password"
-        if is_password or setting in ("databases", "alerts", "logging", "params", "folder"):
+        if is_password or setting in _WITH_VARIABLES:
             return _VARIABLE.sub(lambda match: self._variable(match, location), node.value)
         return node.value
 

@@ -7,6 +7,7 @@ from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.fetches import Fetches
 from incoming_pipeline.databases.ledger_tables import FILES, REJECTS, STATE
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM
@@ -31,6 +32,7 @@ class Ledger:
         self._backend = backend
         self._stored = [name for name in FIELDS if name in stored]
         self.schema = schema
+        self.fetches = Fetches(backend, schema, exists="origin" in stored)
         self._files, self._rejects, self._state = (
             backend.qualified(Relation(schema, table.name)) for table in (FILES, REJECTS, STATE)
         )
@@ -51,6 +53,7 @@ class Ledger:
 
     def rename_feed(self, old: str, new: str) -> int:
         """Give a feed's entries to another name, and count them."""
+        self.fetches.rename_feed(old, new)
         sql = f"UPDATE {self._files} SET feed = {PARAM} WHERE feed = {PARAM}"
         return self._backend.change(sql, [new, old])
 

@@ -9,6 +9,7 @@ from incoming_pipeline.databases.ledger_place import (
     refuse_second_ledger,
 )
 from incoming_pipeline.databases.ledger_tables import (
+    FETCHES,
     FILES,
     FORMAT,
     REJECTS,
@@ -54,7 +55,7 @@ def _migrate(backend: Backend) -> str:
         try:
             if backend.url.ledger_schema:
                 schema = backend.ensure_schema(schema)
-            for table in (FILES, REJECTS, STATE):
+            for table in (FILES, REJECTS, FETCHES, STATE):
                 ensure_table(backend, schema, table)
         except DatabaseBusy:
             raise

@@ -62,8 +62,6 @@ FILES = LedgerTable(
         "rows_deleted": "integer",
         "origin": "text",
         "origin_version": "text",
-        "origin_marker": "text",
-        "origin_status": "text",
         "fetched_at": "timestamptz",
         "wrapping": "text",
         "content_sha256": "text",
@@ -83,7 +81,6 @@ FILES = LedgerTable(
         ("feed", "content_sha256", "status", "id"),
         ("feed", "status", "file_time", "id"),
         ("feed", "status", "file_number", "id"),
-        ("feed", "origin", "id"),
     ),
     former_indexes=(
         ("feed", "partition_key", "id"),
@@ -112,6 +109,19 @@ REJECTS = LedgerTable(
     },
 )
 
+FETCHES = LedgerTable(
+    "_incoming_fetches",
+    key=("feed", "id"),
+    types={
+        "feed": "text",
+        "id": "text",
+        "origin": "text",
+        "origin_version": "text",
+        "fetched_at": "timestamptz",
+        "batch": "text",
+    },
+)
+
 STATE = LedgerTable(
     "_incoming_ledger",
     key=("format_version",),
@@ -126,9 +136,9 @@ WIDTHS = {
     "feed": 200,
     "file_name": 500,
     "partition_key": 500,
-    "origin": 560,
     "sha256": 64,
     "content_sha256": 64,
+    "id": 32,
     "status": 20,
     "rule_status": 20,
 }

@@ -8,7 +8,7 @@ from incoming_pipeline.delivery.claim_file import delete_claim
 from incoming_pipeline.delivery.states import Delivery
 from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.folders import archives, atomic
-from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.folders.names import local_name, split_ending
 from incoming_pipeline.model.errors import FeedBlocked
 from incoming_pipeline.reporting.alerts import announce_block, announce_notice
 
@@ -30,6 +30,10 @@ def archive(work: Work, packed: Path | None = None) -> None:
         for delivery in present
         if delivery.error_name
     )
+    for feed, delivery, _ in work.files():
+        if feed.checksum:
+            (work.folders_of(delivery).checksums / delivery.disk_name).unlink(missing_ok=True)
+            work.folders_of(delivery).clear_work()
     changed = [delivery for delivery in work.claim.deliveries if delivery.changed]
     if reason := changed and messages.changed_after_commit(work.group, changed):
         work.folders.block(reason)
@@ -58,7 +62,9 @@ def mark_for_error(work: Work, deliveries: Iterable[Delivery]) -> None:
 
 
 def name_in_error(work: Work, delivery: Delivery) -> str:
-    return atomic.free_name(work.folders_of(delivery).error, *split_ending(delivery.name))
+    return atomic.free_name(
+        work.folders_of(delivery).error, *split_ending(local_name(delivery.name))
+    )
 
 
 def _archive_of(work: Work, delivery: Delivery) -> Path:

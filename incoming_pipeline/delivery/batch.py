@@ -20,6 +20,7 @@ def can_share(locked: Locked, first: Arrival) -> bool:
     if first.name in (FailedBatch.read(locked.folders.state) or FailedBatch()).names:
         return False
     plain = not (group.is_declared or group.runs_user_sql or feed.transform)
+    plain &= not (feed.decrypt or feed.checksum)
     return plain and mode_of(feed).can_undo
 
 
@@ -66,8 +67,10 @@ def _never_seen(locked: Locked, arrivals: Sequence[Arrival]) -> list[tuple[Arriv
         return []
     find, feed = locked.database.ledger.find, locked.group.name
     names = tuple(arrival.name for arrival in arrivals)
+    is_fetched = any(arrival.receipt for arrival in arrivals)
+    statuses = ("loaded", "skipped", "undone") if is_fetched else "loaded"
     seen = {entry.sha256 for entry in find(feed=feed, status="loaded", sha256=tuple(digests))}
-    seen |= {entry.file_name for entry in find(feed=feed, status="loaded", file_name=names)}
+    seen |= {entry.file_name for entry in find(feed=feed, status=statuses, file_name=names)}
     new = []
     for arrival, digest in zip(arrivals, digests, strict=True):
         if arrival.name in seen or digest in seen:

@@ -8,25 +8,33 @@ from incoming_pipeline.delivery.states import Claim, Delivery, quote_name
 from incoming_pipeline.delivery.work import Locked, Work, still_written
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import new_archive_name
-from incoming_pipeline.folders.arrivals import Arrival, marker_of, waiting_path
+from incoming_pipeline.folders.arrivals import Arrival, take_companions, waiting_path
 from incoming_pipeline.folders.content import fingerprint, sha256
+from incoming_pipeline.folders.names import local_name
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.model.names import printable
 
 
 def new_delivery(
-    feed: Feed, disk_name: str, key: str, id: int, moment: datetime | None = None
+    feed: Feed,
+    name: str,
+    key: str,
+    id: int,
+    moment: datetime | None = None,
+    disk_name: str | None = None,
 ) -> Delivery:
     """Its id and its archive's name are fixed here, which makes every later step repeatable."""
+    disk_name = disk_name or local_name(name)
     return Delivery(
         id=id,
         feed=feed.name,
         key=key,
         table=feed.table_name,
         quoted_name=quote_name(disk_name),
-        archive_name=new_archive_name(feed, printable(disk_name), moment),
-        file_time=feed.date_of(disk_name),
-        file_number=feed.number_of(disk_name),
+        full_name=None if printable(disk_name) == name else name,
+        archive_name=new_archive_name(feed, name, moment),
+        file_time=feed.date_of(name),
+        file_number=feed.number_of(name),
     )
 
 
@@ -36,8 +44,10 @@ def new_claim(locked: Locked, keyed: Sequence[tuple[str, Arrival]]) -> Claim:
     for index, (key, arrival) in enumerate(keyed):
         # No two archives share a time, so their names tell the order in which they loaded.
         moment = now + timedelta(milliseconds=index)
-        delivery = new_delivery(arrival.feed, arrival.path.name, key, first_id + index, moment)
-        delivery.fingerprint = arrival.seen
+        delivery = new_delivery(
+            arrival.feed, arrival.name, key, first_id + index, moment, arrival.path.name
+        )
+        delivery.fingerprint, delivery.receipt = arrival.seen, arrival.receipt
         deliveries.append(delivery)
     return Claim(deliveries=deliveries)
 
@@ -68,7 +78,7 @@ def move_to_process(work: Work) -> None:
         waiting = waiting_path(feed, delivery.disk_name)
         # With a hash it has been in Process, and this is a later file of the same name.
         if delivery.sha256 is None and not path.exists() and waiting.is_file():
-            if marker := marker_of(feed, waiting):
-                marker.unlink(missing_ok=True)
+            if not delivery.receipt:
+                take_companions(feed, waiting)
             moves.append((waiting, path))
     atomic.move_all(moves)

@@ -49,8 +49,9 @@ class Connection:
             )
             database = self._stack.enter_context(opening)
             for feed in group.feeds:
-                if feed.was and database.ledger.find(feed=feed.was, limit=1):
-                    database.ledger.rename_feed(feed.was, feed.name)
+                ledger, was = database.ledger, feed.was
+                if was and (ledger.find(feed=was, limit=1) or ledger.fetches.has_any(was)):
+                    ledger.rename_feed(was, feed.name)
             self._database = database
         return self._database
 

@@ -11,6 +11,7 @@ from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.delivery import failure, recovery
 from incoming_pipeline.delivery.archive import archive
 from incoming_pipeline.delivery.claim import claim_files
+from incoming_pipeline.delivery.fetching import FetchObserver
 from incoming_pipeline.delivery.overlap import Overlap
 from incoming_pipeline.delivery.states import Claim, State, Step
 from incoming_pipeline.delivery.work import Work
@@ -18,7 +19,7 @@ from incoming_pipeline.model.errors import FileFault, IncomingError, RuleStop
 from incoming_pipeline.reporting.logs import log
 
 
-class Observer(Protocol):
+class Observer(FetchObserver, Protocol):
     """Is shown a run as it goes."""
 
     def progress(self, group: FeedGroup, claim: Claim, share: float) -> None: ...

@@ -9,6 +9,7 @@ from incoming_pipeline.delivery.archive import archive, mark_for_error
 from incoming_pipeline.delivery.states import Step
 from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.names import local_name
 from incoming_pipeline.model.errors import (
     CommittedMidway,
     FeedBlocked,
@@ -88,7 +89,9 @@ def _write_rejects(work: Work) -> list[Path]:
         staged = work.staged.get(delivery.id)
         if staged and staged.counts.rejected and (staged.fault or not staged.counts.loaded):
             folder = work.folders_of(delivery).error
-            delivery.rejects_name = atomic.free_name(folder, delivery.name, ".rejects.csv")
+            delivery.rejects_name = atomic.free_name(
+                folder, local_name(delivery.name), ".rejects.csv"
+            )
             # Recorded first, so that `retry` can delete it after any interruption.
             work.save()
             with atomic.writing(folder / delivery.rejects_name) as file:

@@ -1,6 +1,7 @@
 """Why a feed has stopped, and what to type next."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -97,6 +98,11 @@ def stalled(name: str, stall: Stall) -> str:
         f"{name} is stalled since {clock(stall.since)}: {' Also, '.join(stall.causes.values())}\n"
         f"It goes on by itself once that is mended. To try now, run: incoming run {name}"
     )
+
+
+def pass_over_advice(feed: str, file_name: str) -> str:
+    command = f'incoming skip {feed} --file {shlex.quote(file_name)} --reason "..."'
+    return f"To go on without that version, run: {command}"
 
 
 def _retry(name: str) -> str:

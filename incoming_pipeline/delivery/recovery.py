@@ -111,6 +111,7 @@ def _rebuild_claim(locked: Locked) -> Claim | None:
             feed=entry.feed,
             key=str(entry.partition_key),
             quoted_name=quote_name(names.get(entry.id, entry.file_name)),
+            full_name=entry.file_name,
             archive_name=entry.archive_name,
             file_time=entry.file_time,
             file_number=entry.file_number,

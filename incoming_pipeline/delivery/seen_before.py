@@ -69,12 +69,15 @@ def _twin(feed: Feed, delivery: Delivery, ledger: Ledger) -> Entry | None:
         edition["file_time"] = delivery.file_time
     if feed.sequence_in_name:
         edition["file_number"] = delivery.file_number
+    hashes = ("sha256", "content_sha256") if feed.decrypt else ("sha256",)
+    searches: list[dict[str, Any]] = [{name: delivery.content_id} for name in hashes]
     twins = [
         entry
-        for entry in ledger.find(feed=feed.name, status="loaded", sha256=delivery.sha256, **edition)
+        for search in searches
+        for entry in ledger.find(feed=feed.name, status="loaded", **search, **edition)
         if _is_same_kind(feed, entry.file_name, delivery.name)
     ]
-    twins.sort(key=lambda entry: not _is_here(feed, entry))
+    twins.sort(key=lambda entry: (not _is_here(feed, entry), -entry.id))
     if not twins:
         return None
     has_records = delivery.size if feed.handler else twins[0].rows_loaded + twins[0].rows_rejected

@@ -5,6 +5,7 @@ from incoming_pipeline.delivery.claim import new_delivery
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import judge
 from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.delivery.wrapping import member_of
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.content import fingerprint
@@ -51,7 +52,9 @@ def judge_set(work: Work) -> None:
 
 def _judge_resent(work: Work, loaded: dict[str, Entry], date: str) -> None:
     deliveries = work.claim.deliveries
-    news = [d for d in deliveries if d.feed not in loaded or d.sha256 != loaded[d.feed].sha256]
+    news = [
+        d for d in deliveries if d.feed not in loaded or d.content_id != loaded[d.feed].content_id
+    ]
     is_same_table = all(
         work.group.feed(e.feed).has_table(e.table_name) for e in loaded.values() if e.table_name
     )
@@ -79,6 +82,8 @@ def _judge_resent(work: Work, loaded: dict[str, Entry], date: str) -> None:
 def _restore(work: Work, feed: Feed, entry: Entry) -> None:
     delivery = new_delivery(feed, entry.file_name, work.claim.key, work.new_ids(1))
     delivery.restored, delivery.sha256 = True, entry.sha256
+    delivery.content_sha256, delivery.content_bytes = entry.content_sha256, entry.content_bytes
+    delivery.member = member_of(entry)
     delivery.note = f"restored from the archive of id {entry.id}"
     work.claim.deliveries.append(delivery)
     work.save()

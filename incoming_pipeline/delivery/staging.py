@@ -54,7 +54,12 @@ def stage(
     def batches() -> Iterator[TextBatch]:
         read = [column for column in columns if not column.is_from_name]
         for batch in readers.read(
-            source.path, source.name, feed.format, read, extra_columns=feed.extra_columns
+            source.path,
+            source.name,
+            feed.format,
+            read,
+            extra_columns=feed.extra_columns,
+            decrypt=feed.decryption,
         ):
             yield batch
             on_progress(batch.progress)

@@ -32,12 +32,13 @@ import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, unquote_to_bytes
 
 from pydantic import BaseModel, Field
 
 from incoming_pipeline.folders.content import Fingerprint
+from incoming_pipeline.folders.fetched import Receipt
 from incoming_pipeline.model.ledger import Counts, Entry, RuleStatus, Status
 from incoming_pipeline.model.names import printable, shown
 
@@ -108,6 +109,16 @@ class Delivery(BaseModel):
     rejects_name: str | None = None
     original: str | None = None
     """The name in Error of the file that `retry --with` replaced."""
+    is_replacement: bool = False
+    """Its bytes are those that a person gave to `retry --with`."""
+    full_name: str | None = None
+    """Its name, where its file cannot have that: a path, say, or that of a waiting namesake."""
+    receipt: Receipt | None = None
+    member: str | None = None
+    """The feed's `format.member` when it was read."""
+    content_sha256: str | None = None
+    content_bytes: int | None = None
+    """These two are of its decrypted bytes, if it is encrypted."""
 
     @property
     def disk_name(self) -> str:
@@ -115,12 +126,31 @@ class Delivery(BaseModel):
 
     @property
     def name(self) -> str:
-        return printable(self.disk_name)
+        return self.full_name or printable(self.disk_name)
 
     @property
     def label(self) -> str:
         """Its name, for a message."""
-        return shown(self.disk_name)
+        return shown(self.name)
+
+    @property
+    def content_id(self) -> str | None:
+        """The hash by which files seen before are known."""
+        return self.content_sha256 or self.sha256
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The ledger's fields for where it came from, and how it was wrapped."""
+        wrapping = {"openpgp": bool(self.content_sha256), "member": self.member}
+        used = {name: value for name, value in wrapping.items() if value}
+        fields = {"content_sha256": self.content_sha256, "content_bytes": self.content_bytes}
+        found: dict[str, Any] = fields | {"wrapping": json.dumps(used) if used else None}
+        if self.receipt:
+            version = self.receipt.version
+            found |= {"origin": version.origin, "fetched_at": version.fetched_at}
+            if self.sha256 == self.receipt.sha256:
+                found["origin_version"] = version.origin_version
+        return found
 
     @property
     def all_notices(self) -> list[str]:
@@ -251,6 +281,7 @@ class Claim(BaseModel):
             note="; ".join(notes) or None,
             table_name=delivery.table,
             header=json.dumps(delivery.header) if delivery.header else None,
+            **delivery.provenance,
         )
 
 

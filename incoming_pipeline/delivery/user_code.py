@@ -38,6 +38,13 @@ def import_plugins(feed: Feed) -> None:
         plugins.resolve(reference, feed.root)
 
 
+def require_keys(feed: Feed) -> None:
+    if settings := feed.decryption:
+        from incoming_pipeline.readers.keyring import keyring_for
+
+        keyring_for(settings)
+
+
 def run_statements(
     database: Database, entry: Entry, setting: str, statements: Iterable[str]
 ) -> None:

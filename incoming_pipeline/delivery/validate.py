@@ -7,6 +7,7 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery import seen_before
 from incoming_pipeline.delivery.ledger_check import take_over_rows
 from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.new_versions import skip_if_given_up, stop_if_grown
 from incoming_pipeline.delivery.notices import header_notices, previous_header
 from incoming_pipeline.delivery.sets import judge_set
 from incoming_pipeline.delivery.staging import (
@@ -18,6 +19,7 @@ from incoming_pipeline.delivery.staging import (
 )
 from incoming_pipeline.delivery.states import Delivery
 from incoming_pipeline.delivery.work import Work, still_written
+from incoming_pipeline.delivery.wrapping import as_it_was, check_wrapping
 from incoming_pipeline.model.errors import FileFault, RuleStop
 
 if TYPE_CHECKING:
@@ -35,12 +37,9 @@ def validate(
         return _confirm_batch(work)
     for feed, delivery, _ in work.files():
         seen_before.require_date_and_number(feed, delivery.name)
-    if work.group.is_declared:
-        judge_set(work)
-    else:
-        [(feed, delivery, _)] = work.files()
-        seen_before.judge(feed, delivery, work.database.ledger, forced=work.claim.forced)
     try:
+        check_wrapping(work)
+        _judge(work)
         stage_claim(work, on_progress, start_load)
     except FileFault:
         # Half a file looks like a bad file, and must not be set aside as one.
@@ -48,9 +47,21 @@ def validate(
         raise
 
 
+def _judge(work: Work) -> None:
+    if skip_if_given_up(work):
+        return
+    if work.group.is_declared:
+        judge_set(work)
+    else:
+        [(feed, delivery, _)] = work.files()
+        seen_before.judge(feed, delivery, work.database.ledger, forced=work.claim.forced)
+    stop_if_grown(work)
+
+
 def _confirm_batch(work: Work) -> None:
     """Its files were judged and read where they waited. That stands if their bytes are the same."""
     for delivery in work.claim.deliveries:
+        delivery.member = work.group.feeds[0].format.member
         digest, work.staged[delivery.id] = work.read_ahead[delivery.id]
         if digest != delivery.sha256:
             raise still_written(delivery)
@@ -73,7 +84,12 @@ def stage_claim(
         return
     work.folders.clear_work()
     sources = [
-        Source(target_of(feed, work.database), path, delivery.name, work.scratch_of(delivery))
+        Source(
+            target_of(as_it_was(feed, work.claim.entry(delivery)), work.database),
+            path,
+            delivery.name,
+            work.scratch_of(delivery),
+        )
         for feed, delivery, path in work.files()
     ]
     work.columns = {source.target.feed.name: source.target.columns for source in sources}

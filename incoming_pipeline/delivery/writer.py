@@ -15,6 +15,7 @@ from incoming_pipeline.delivery.staging import target_of
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.user_code import run_handler, run_statements
 from incoming_pipeline.delivery.work import Locked
+from incoming_pipeline.delivery.wrapping import for_handler
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Counts, Entry
 from incoming_pipeline.model.table import Table
@@ -97,7 +98,8 @@ def write(
 def _write_rows(database: Database, table: Table | None, files: list[File]) -> dict[int, Changes]:
     feed, entry, content = files[0].feed, files[0].entry, files[0].content
     if isinstance(content, Path):
-        return {entry.id: Changes(inserted=run_handler(database, feed, entry, content))}
+        with for_handler(feed, entry, content) as path:
+            return {entry.id: Changes(inserted=run_handler(database, feed, entry, path))}
     assert table
     rows = {file.entry.id: file.content for file in files if not isinstance(file.content, Path)}
     written = mode_of(feed).write(database, feed, table, rows)

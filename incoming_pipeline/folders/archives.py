@@ -21,7 +21,7 @@ from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.config.file_types import is_packed
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.folders.names import as_path, local_name, split_ending
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
@@ -37,7 +37,7 @@ def _compression(file_name: str, archive_name: str) -> str | None:
 
 
 def new_archive_name(feed: Feed, file_name: str, moment: datetime | None = None) -> str:
-    stem, ending = split_ending(file_name)
+    stem, ending = split_ending(local_name(file_name))
     if not is_packed(file_name):
         ending += ".gz" if feed.archive.compression == "gzip" else ".zip"
     moment = moment or datetime.now(UTC)
@@ -68,6 +68,7 @@ def identify(feed: Feed, name: str) -> Archived | None:
     if not (parts := _NAME.fullmatch(name)):
         return None
     path, file_name = Folders(feed.path).archive / name, parts[1] + parts[3]
+    file_name = as_path(file_name) if feed.fetch and feed.fetch.recursive else file_name
     if _was_compressed_by_us(feed, path, file_name):
         file_name = file_name.rpartition(".")[0]
     at = datetime.strptime(parts[2], "%Y-%m-%dT%H%M%S.%f").replace(tzinfo=UTC)

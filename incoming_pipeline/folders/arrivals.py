@@ -2,14 +2,17 @@
 
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.config.feed import name_matches
-from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders import atomic, checksums
 from incoming_pipeline.folders.content import Fingerprint, fingerprint, sha256
+from incoming_pipeline.folders.fetched import Receipt, is_for, receipt_of, receipts_by_disk_name
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.mounts import make_folders
 from incoming_pipeline.folders.names import natural_key
@@ -26,30 +29,42 @@ class Arrival:
     feed: Feed
     path: Path
     seen: Fingerprint
+    receipt: Receipt | None = None
+    """If it was fetched. It was ready at its origin, and so it waits for nothing here."""
 
     @property
     def name(self) -> str:
-        return printable(self.path.name)
+        return self.receipt.name if self.receipt else printable(self.path.name)
 
     @property
     def label(self) -> str:
         """Its name, for a message."""
-        return shown(self.path.name)
+        return shown(self.name)
 
     @property
     def since(self) -> datetime:
         return datetime.fromtimestamp(self.seen.ctime_ns / 1e9, UTC)
 
     @property
-    def lacks_marker(self) -> bool:
-        marker = marker_of(self.feed, self.path)
-        return marker is not None and not os.path.lexists(marker)
+    def lacks(self) -> str | None:
+        """The marker or checksum file that it waits for."""
+        absent = (path.name for path in self._companions if not os.path.lexists(path))
+        return next(map(shown, absent), None)
+
+    @property
+    def _companions(self) -> list[Path]:
+        found = (marker_of(self.feed, self.path), checksum_of(self.feed, self.path))
+        return [] if self.receipt else list(filter(None, found))
 
     @property
     def settles_in(self) -> float:
-        if self.feed.done_marker or not self.feed.settle:
+        if self.feed.done_marker or self.receipt or not self.feed.settle:
             return 0.0
-        return max(0.0, self.seen.ctime_ns / 1e9 + self.feed.settle - time.time())
+        changed_ns = self.seen.ctime_ns
+        for path in self._companions:
+            with suppress(FileNotFoundError):
+                changed_ns = max(changed_ns, path.stat().st_ctime_ns)
+        return max(0.0, changed_ns / 1e9 + self.feed.settle - time.time())
 
 
 @dataclass(frozen=True)
@@ -58,10 +73,21 @@ class Listing:
     waiting: list[str]
     """In the order of loading."""
     unmatched: list[str]
+    receipts: Mapping[str, Receipt] = field(default_factory=dict)
+
+    def name_of(self, disk_name: str) -> str:
+        """The name of the delivery that a waiting file is."""
+        receipt = self.receipts.get(disk_name)
+        is_renamed = receipt and receipt.name != disk_name
+        if receipt and is_renamed and is_for(receipt, waiting_path(self.feed, disk_name)):
+            return receipt.name
+        return disk_name
 
     def arrival(self, name: str) -> Arrival:
         path = waiting_path(self.feed, name)
-        return Arrival(self.feed, path, fingerprint(path))
+        receipt = self.receipts.get(name)
+        own = receipt if receipt and is_for(receipt, path) else None
+        return Arrival(self.feed, path, fingerprint(path), own)
 
 
 def waiting_path(feed: Feed, name: str) -> Path:
@@ -70,27 +96,56 @@ def waiting_path(feed: Feed, name: str) -> Path:
 
 
 def marker_of(feed: Feed, path: Path) -> Path | None:
-    if not feed.done_marker or path.parent == Folders(feed.path).returned:
+    return _beside(feed, path, feed.done_marker)
+
+
+def checksum_of(feed: Feed, path: Path) -> Path | None:
+    return _beside(feed, path, feed.checksum)
+
+
+def _beside(feed: Feed, path: Path, suffix: str | None) -> Path | None:
+    if not suffix or path.parent == Folders(feed.path).returned:
         return None
-    return path.with_name(path.name + feed.done_marker)
+    return path.with_name(path.name + suffix)
+
+
+def take_companions(feed: Feed, path: Path) -> None:
+    """Of a waiting file: keep its checksum file in Process, and remove its marker."""
+    if (checksum := checksum_of(feed, path)) and os.path.lexists(checksum):
+        kept = Folders(feed.path).checksums
+        kept.mkdir(exist_ok=True)
+        checksum.replace(kept / path.name)
+        atomic.sync_folder(kept)
+    if marker := marker_of(feed, path):
+        marker.unlink(missing_ok=True)
 
 
 def put_back(feed: Feed, path: Path) -> None:
     """Have a file in Process wait again, ahead of any that has come since under its name."""
     folders = Folders(feed.path)
     target = folders.input / path.name
-    # The claim consumed its marker.
-    if not os.path.lexists(target) and (marker := marker_of(feed, target)):
-        marker.touch()
+    kept, checksum = folders.checksums / path.name, checksum_of(feed, target)
     try:
+        if not os.path.lexists(target) and not receipt_of(folders, path):
+            # The claim took its checksum file and its marker.
+            if checksum and kept.exists():
+                atomic.move_among_rivals(kept, checksum)
+            if marker := marker_of(feed, target):
+                marker.touch()
         atomic.move_among_rivals(path, target)
     except FileExistsError:
         folders.returned.mkdir(exist_ok=True)
         atomic.move(path, folders.returned / path.name)
 
 
-def _is_marker(feed: Feed, name: str) -> bool:
-    return bool(feed.done_marker and name.casefold().endswith(feed.done_marker.casefold()))
+def is_delivery_name(feed: Feed, name: str) -> bool:
+    return not _is_unfinished(name) and not _is_companion(feed, name)
+
+
+def _is_companion(feed: Feed, name: str) -> bool:
+    return any(
+        name.casefold().endswith(s.casefold()) for s in (feed.done_marker, feed.checksum) if s
+    )
 
 
 def _is_unfinished(name: str) -> bool:
@@ -115,21 +170,25 @@ def order_key(feed: Feed, name: str) -> tuple[object, ...]:
 
 def list_input(feed: Feed) -> Listing:
     folders = Folders(feed.path)
-    names = [name for name in files_in(folders.input) if not _is_marker(feed, name)]
-    waiting = {name for name in names if name_matches(name, feed.pattern)}
-    return Listing(
-        feed,
-        sorted([*files_in(folders.returned), *waiting], key=lambda name: order_key(feed, name)),
-        sorted({*names} - waiting, key=natural_key),
+    names = [name for name in files_in(folders.input) if not _is_companion(feed, name)]
+    # After Input, since a receipt is written before its file moves there.
+    receipts = receipts_by_disk_name(folders)
+    name_of, turns = Listing(feed, [], [], receipts).name_of, {n: i for i, n in enumerate(receipts)}
+    waiting = {name for name in names if name_matches(name_of(name), feed.pattern)}
+    in_order = sorted(
+        [*files_in(folders.returned), *waiting],
+        key=lambda name: (order_key(feed, name_of(name)), turns.get(name, -1)),
     )
+    return Listing(feed, in_order, sorted({*names} - waiting, key=natural_key), receipts)
 
 
 def check_deliverable(feed: Feed, source: Path) -> None:
     name = shown(source.name)
     if not source.is_file():
         raise ConfigError(f"There is no file {shown(str(source))}.")
-    if _is_unfinished(source.name) or _is_marker(feed, source.name):
-        raise ConfigError(f"{name} is named like a hidden, unfinished or marker file. Rename it.")
+    if not is_delivery_name(feed, source.name):
+        kinds = f"hidden, unfinished{', checksum' if feed.checksum else ''} or marker"
+        raise ConfigError(f"{name} is named like a {kinds} file. Rename it.")
     if not name_matches(source.name, feed.pattern):
         raise ConfigError(
             f"{name} does not match {feed.name}'s pattern, {feed.pattern}, so it would never "
@@ -141,16 +200,20 @@ def deliver(feed: Feed, source: Path) -> Path:
     folders = Folders(feed.path)
     make_folders(feed)
     target = folders.input / source.name
-    marker = marker_of(feed, target)
+    marker, checksum = marker_of(feed, target), checksum_of(feed, target)
     try:
         atomic.copy(source, target)
     except FileExistsError:
         # An interrupted delivery may have left the file without its marker.
-        if not marker or os.path.lexists(marker) or sha256(target) != sha256(source):
+        lacks = Arrival(feed, target, fingerprint(target), receipt_of(folders, target)).lacks
+        if not lacks or sha256(target) != sha256(source):
             raise Refused(
                 f"{shown(source.name)} is already waiting in {folders.input}. "
                 f"Load it first: incoming run {feed.name}"
             ) from None
+    if checksum and feed.checksum:
+        with atomic.writing(checksum, replace=True) as file:
+            file.write(checksums.given_or_made(source, feed.checksum))
     if marker:
         marker.touch()
     return target

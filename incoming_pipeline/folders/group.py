@@ -11,6 +11,7 @@ from incoming_pipeline.config import FeedGroup
 from incoming_pipeline.folders import atomic, lock, mounts
 from incoming_pipeline.folders.arrivals import Arrival, files_in
 from incoming_pipeline.folders.content import fingerprint
+from incoming_pipeline.folders.fetched import receipt_of
 from incoming_pipeline.folders.keys import Keys
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import Note
@@ -77,10 +78,10 @@ class GroupFolders:
     def in_process(self) -> list[Arrival]:
         found = []
         for feed in self.group.feeds:
-            process = self.of[feed.name].process
-            for path in sorted(process / name for name in files_in(process)):
+            folders = self.of[feed.name]
+            for path in sorted(folders.process / name for name in files_in(folders.process)):
                 with suppress(FileNotFoundError):
-                    found.append(Arrival(feed, path, fingerprint(path)))
+                    found.append(Arrival(feed, path, fingerprint(path), receipt_of(folders, path)))
         return found
 
     def is_full(self) -> bool:

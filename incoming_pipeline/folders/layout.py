@@ -16,6 +16,9 @@ class Folders:
         self.state = root / ".state"
         self.returned = self.process / ".returned"
         """Files that were put back when Input had a later one of the same name."""
+        self.checksums = self.process / ".checksums"
+        """The checksum file of each file in Process, under that file's own name."""
+        self.fetched = root / ".fetched"
         self.work = self.process / ".work"
 
     @property
@@ -28,5 +31,6 @@ class Folders:
 
     def clear_work(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)
-        with suppress(OSError):
-            self.returned.rmdir()
+        for folder in (self.returned, self.checksums):
+            with suppress(OSError):
+                folder.rmdir()

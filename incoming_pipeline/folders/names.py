@@ -3,6 +3,9 @@
 import re
 from functools import lru_cache
 
+from incoming_pipeline.folders import atomic
+
+_SLASH = "%2F"
 _ENDING = re.compile(r"(.+?)((?:\.[A-Za-z]\w{0,7})?(?:\.gz|\.zip)?)", re.IGNORECASE | re.DOTALL)
 
 
@@ -10,6 +13,16 @@ def split_ending(name: str) -> tuple[str, str]:
     """`a.csv.gz` is `a` and `.csv.gz`."""
     match = _ENDING.fullmatch(name)
     return (match[1], match[2]) if match else (name, "")
+
+
+def local_name(name: str, number: int = 1) -> str:
+    """A delivery's name, which may be a path, as that of a file. Its namesakes are numbered."""
+    stem, ending = split_ending(name.replace("/", _SLASH))
+    return atomic.fit_name(stem, ending if number == 1 else f"~{number}{ending}")
+
+
+def as_path(file_name: str) -> str:
+    return file_name.replace(_SLASH, "/")
 
 
 @lru_cache(maxsize=1 << 17)

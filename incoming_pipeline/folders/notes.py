@@ -11,7 +11,7 @@ from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.ledger import Entry
 
-StallSource = Literal["folder", "start"]
+StallSource = Literal["folder", "start", "origin"]
 
 _NEVER = datetime.fromtimestamp(0, UTC)
 

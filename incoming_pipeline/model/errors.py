@@ -57,6 +57,10 @@ class CommittedMidway(DatabaseFault):
     """A user's SQL or handler ended the transaction that it was lent."""
 
 
+class KeysUnusable(IncomingError):
+    """Nothing can be decrypted, for want of gpg, a key or its passphrase. No file is at fault."""
+
+
 class FeedBlocked(IncomingError):
     """The feed has stopped until a person acts."""
 

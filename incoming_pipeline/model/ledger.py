@@ -32,6 +32,19 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class Fetched:
+    """One version of an origin's file, its marker or its checksum file, in `_incoming_fetches`."""
+
+    id: str
+    """A digest of its name and version."""
+    origin: str
+    origin_version: str
+    fetched_at: datetime
+    batch: str
+    """The copies that it was made with, or `skip`."""
+
+
+@dataclass(frozen=True)
 class Entry:
     """One delivery. The fields are the columns of `_incoming_files`."""
 
@@ -72,11 +85,7 @@ class Entry:
     origin: str | None = None
     """Where the file was fetched from."""
     origin_version: str | None = None
-    """Its size there, and its time or ETag."""
-    origin_marker: str | None = None
-    """The version of the marker or checksum file that served it."""
-    origin_status: str | None = None
-    """What has been done with the origin's file since."""
+    """Its size, time and ETag there. Null if the delivery's bytes are no longer that version's."""
     fetched_at: datetime | None = None
     """When its copy began."""
     wrapping: str | None = None
@@ -90,6 +99,11 @@ class Entry:
     """The instant at which its changes enter a table's history."""
     archive_pruned_at: datetime | None = None
     rejects_pruned_at: datetime | None = None
+
+    @property
+    def content_id(self) -> str | None:
+        """The hash by which files seen before are known."""
+        return self.content_sha256 or self.sha256
 
     @property
     def label(self) -> str:

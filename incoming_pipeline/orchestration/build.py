@@ -14,6 +14,7 @@ from incoming_pipeline.orchestration.assets import group_assets
 from incoming_pipeline.orchestration.checks import on_time_check
 from incoming_pipeline.orchestration.guards import guard_sensors
 from incoming_pipeline.orchestration.names import RESOURCE
+from incoming_pipeline.orchestration.origins import origins_sensor
 from incoming_pipeline.orchestration.resources import loaders_resource
 from incoming_pipeline.orchestration.sensors import (
     group_schedule,
@@ -34,6 +35,8 @@ def build_definitions(config: str | Path | None = None) -> dg.Definitions:
     sensors = guard_sensors(project)
     if needs_watcher(project):
         sensors.append(watcher(project, [job for part in parts.values() for job in part["jobs"]]))
+    if fetching := [g for g in project.groups.values() if any(feed.fetch for feed in g.feeds)]:
+        sensors.append(origins_sensor(project, fetching))
     return dg.Definitions.merge(
         *(
             _group_definitions(project, group, parts[name])

@@ -5,7 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from incoming_pipeline.commands.process import run_rules, skip_rule
+from incoming_pipeline.commands.fetch import skip_file
+from incoming_pipeline.commands.process import run_rules
 from incoming_pipeline.commands.repair import stopped_at
 from incoming_pipeline.commands.retry import retry
 from incoming_pipeline.commands.skip import skip
@@ -46,8 +47,8 @@ def retry_job(group: FeedGroup) -> dg.JobDefinition:
 
 def skip_job(group: FeedGroup) -> dg.JobDefinition:
     instead = {"missing": "Instead, give up on this date or number, whose file will never come."}
-    if group.feeds[0].process:
-        instead["file"] = "Instead, run no process rule on this landed file."
+    if any(feed.process or feed.fetch for feed in group.feeds):
+        instead["file"] = "Instead, pass over this file at the origin, or its process rule."
     settings = (
         {"reason": dg.Field(str, description="Why, for the ledger.")}
         | {
@@ -116,7 +117,7 @@ def _skip(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) ->
     if sum(map(bool, (missing, file, delivery))) > 1:
         raise ConfigError("Give only one of missing, file and delivery.")
     if file:
-        lines = [skip_rule(group, file, reason, duckdb_connection)]
+        lines = [skip_file(loaders.project, group.name, file, reason, duckdb_connection)]
     elif missing:
         lines = skip_missing(
             loaders.project, group.name, missing, reason, duckdb_factory=duckdb_connection

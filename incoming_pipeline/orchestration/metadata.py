@@ -61,6 +61,8 @@ def materialization(
         "bytes": delivery.size,
         "sha256": delivery.sha256 or "",
     }
+    if delivery.receipt:
+        facts["origin"] = delivery.receipt.version.origin
     if step in (Step.VALIDATE, Step.LOAD):
         facts |= delivery.counts.columns
     if step is Step.LOAD:

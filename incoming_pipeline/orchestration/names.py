@@ -6,6 +6,8 @@ from incoming_pipeline.delivery.states import Step
 
 RESOURCE = "incoming"
 FEED_TAG = "incoming/feed"
+FETCH_TAG = "incoming/fetch"
+"""In place of FEED_TAG, so that a long download takes no load's slot."""
 BACKLOG_TAG = "incoming/followers"
 """A run with this tag goes on to the files that wait behind its own."""
 DELIVERY_TAG = "incoming/delivery"

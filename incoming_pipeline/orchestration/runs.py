@@ -5,7 +5,8 @@ import time
 import dagster as dg
 
 from incoming_pipeline.config import Project
-from incoming_pipeline.orchestration.names import FEED_TAG
+from incoming_pipeline.orchestration.names import FEED_TAG, FETCH_TAG
+from incoming_pipeline.status.origins import is_fetching
 from incoming_pipeline.status.watch import is_abandoned
 
 Status = dg.DagsterRunStatus
@@ -38,6 +39,8 @@ def _is_dead(instance: dg.DagsterInstance, project: Project, record: dg.RunRecor
     run = record.dagster_run
     if group := project.groups.get(run.tags.get(FEED_TAG, "")):
         return is_abandoned(group, run.run_id, silent=is_silent(instance, record))
+    if group := project.groups.get(run.tags.get(FETCH_TAG, "")):
+        return not is_fetching(group) and is_silent(instance, record)
     # Any other run may be quietly busy with a user's own assets, so only a claim can tell.
     feeds = {key.path[0] for key in run.asset_selection or ()} & {*project.feeds}
     return any(is_abandoned(project.group_of(feed), run.run_id, silent=False) for feed in feeds)

@@ -98,7 +98,7 @@ def group_sensor(project: Project, group: FeedGroup, jobs: Sequence[Any]) -> dg.
     return sensor
 
 
-def _stopped_sensors(instance: dg.DagsterInstance) -> set[str]:
+def stopped_sensors(instance: dg.DagsterInstance) -> set[str]:
     states = instance.all_instigator_state()
     return {state.instigator_name for state in states if not state.is_running}
 
@@ -134,7 +134,7 @@ def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
             time.sleep(delay)
             states = _observe_all(project)
         ready = sorted(filter(tick.wants_run, states), key=_waiting_since)
-        stopped = _stopped_sensors(context.instance) if ready else set()
+        stopped = stopped_sensors(context.instance) if ready else set()
         answers = [tick.answer(s) for s in ready if f"{s.group.name}_sensor" not in stopped]
         if wanted := [answer for answer in answers if isinstance(answer, dg.RunRequest)]:
             return dg.SensorResult(wanted)

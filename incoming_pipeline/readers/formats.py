@@ -9,7 +9,8 @@ from types import ModuleType
 import polars as pl
 
 from incoming_pipeline.config import Column, Format
-from incoming_pipeline.config.file_types import FORMATS
+from incoming_pipeline.config.fetch import Decrypt
+from incoming_pipeline.config.file_types import FORMATS, encrypted_name
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.table import RESCUED
@@ -27,6 +28,7 @@ def read(
     columns: Sequence[Column],
     *,
     extra_columns: ExtraColumns = "ignore",
+    decrypt: Decrypt | None = None,
 ) -> Iterator[TextBatch]:
     """A file's records, in at least one batch. Raises FileFault for a fault of the whole file.
 
@@ -37,9 +39,8 @@ def read(
     fields = [column for column in columns if not column.from_]
     filled = [column for column in columns if column.from_ and not column.is_from_name]
     with path.open("rb") as file:
-        requests = unwrap(
-            Request(Content.of(file, file_name), format, fields, extra_columns, filled)
-        )
+        content = Content.of(file, encrypted_name(file_name) if decrypt else file_name)
+        requests = unwrap(Request(content, format, fields, extra_columns, filled, decrypt))
         for batch in in_sequence((request.section, _batches(request)) for request in requests):
             yield _with_names(batch, filled) if filled else batch
 

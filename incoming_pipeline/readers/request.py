@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from incoming_pipeline.config import Column, Format
+from incoming_pipeline.config.fetch import Decrypt
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.sections import Section
 from incoming_pipeline.readers.content import Content
@@ -21,6 +22,7 @@ class Request:
     extra_columns: ExtraColumns = "ignore"
     filled_columns: Sequence[Column] = ()
     """Those that come from a member's name, a sheet's name or an earlier line."""
+    decrypt: Decrypt | None = None
 
     @property
     def rescues(self) -> bool:

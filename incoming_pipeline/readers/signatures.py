@@ -55,12 +55,21 @@ _KINDS = (
 
 
 def refuse_another_kind(start: bytes, expected: FileType) -> None:
-    kind = next((kind for kind in _KINDS if re.match(kind.start, start, re.DOTALL)), None)
+    kind = _kind_of(start)
     if kind is None or _reads(expected, kind):
         return
     is_readable = any(_reads(type, kind) for type in (*FORMATS.values(), *WRAPPINGS))
     advice = kind.advice if is_readable else "Ask for it in another format, or set a handler"
     raise FileFault(f"the file is {kind.what}. {advice}")
+
+
+def is_openpgp(start: bytes) -> bool:
+    kind = _kind_of(start)
+    return kind is not None and ".pgp" in kind.suffixes
+
+
+def _kind_of(start: bytes) -> _Kind | None:
+    return next((kind for kind in _KINDS if re.match(kind.start, start, re.DOTALL)), None)
 
 
 def _reads(type: FileType, kind: _Kind) -> bool:

@@ -75,12 +75,12 @@ def _next_set(group: FeedGroup, listed: list[Listing]) -> Upcoming | None:
         return None
     keys = GroupFolders(group).keys
     if not group.is_declared or not group.feeds[0].date_in_name:
-        found = Upcoming(keys.next(base_key(heads[0].path.name)), heads)
+        found = Upcoming(keys.next(base_key(heads[0].name)), heads)
         return _completed(group, found, None)
-    dates = [head.feed.date_of(head.path.name) for head in heads]
+    dates = [head.feed.date_of(head.name) for head in heads]
     if None in dates:
         misnamed = heads[dates.index(None)]
-        return Upcoming(keys.next(base_key(misnamed.path.name)), [misnamed])
+        return Upcoming(keys.next(base_key(misnamed.name)), [misnamed])
     date = min(filter(None, dates))
     members = [head for head, own in zip(heads, dates, strict=True) if own == date]
     found = Upcoming(keys.next(date_label(date)), members)
@@ -105,7 +105,7 @@ def _give_up(group: FeedGroup, what: str) -> str:
 
 
 def _gap(group: FeedGroup, arrival: Arrival) -> tuple[str, str] | None:
-    number = arrival.feed.number_of(arrival.path.name)
+    number = arrival.feed.number_of(arrival.name)
     last = None if number is None else LedgerSummary.of(arrival.feed).last_number
     if number is None or last is None or number <= last + 1:
         return None
@@ -114,7 +114,7 @@ def _gap(group: FeedGroup, arrival: Arrival) -> tuple[str, str] | None:
 
 
 def _marker(arrival: Arrival) -> tuple[str, None] | None:
-    return (f"{arrival.label}{arrival.feed.done_marker}", None) if arrival.lacks_marker else None
+    return (lacking, None) if (lacking := arrival.lacks) else None
 
 
 def ready_files(
@@ -127,9 +127,10 @@ def ready_files(
     number_of = listing.feed.number_of
     with suppress(FileNotFoundError):
         for before, name in pairwise(listing.waiting[:most]):
-            key, file = keys.next(base_key(name)), listing.arrival(name)
-            has_gap = (number_of(name) or 0) > (number_of(before) or 0) + 1
-            if key in ready or has_gap or file.lacks_marker or file.settles_in:
+            file = listing.arrival(name)
+            key = keys.next(base_key(file.name))
+            has_gap = (number_of(file.name) or 0) > (number_of(listing.name_of(before)) or 0) + 1
+            if key in ready or has_gap or file.lacks or file.settles_in:
                 break
             ready[key] = file
     return list(ready.items())
@@ -167,10 +168,10 @@ def known_keys(group: FeedGroup) -> list[str]:
     folders = GroupFolders(group)
     listed = listings(group)
     if group.is_declared and group.feeds[0].date_in_name:
-        dates = {listing.feed.date_of(name) for listing in listed for name in listing.waiting}
+        dates = {each.feed.date_of(each.name_of(n)) for each in listed for n in each.waiting}
         bases = [date_label(date) for date in sorted(filter(None, dates))]
     else:
-        bases = [base_key(name) for name in listed[0].waiting]
+        bases = [base_key(listed[0].name_of(name)) for name in listed[0].waiting]
     claim = read_claim(folders)
     return [*([claim.key] if claim else []), *map(folders.keys.next, bases)]
 

@@ -21,6 +21,7 @@ from incoming_pipeline.model.errors import FeedBlocked, FolderUnusable
 from incoming_pipeline.model.names import clock, shown
 from incoming_pipeline.status.backlog import Upcoming, listings, upcoming
 from incoming_pipeline.status.deadlines import missed_deadline, overdue_reason
+from incoming_pipeline.status.origins import waiting_at_origins
 
 Word = Literal["idle", "loading", "waiting", "overdue", "stalled", "blocked"]
 
@@ -40,6 +41,8 @@ class FeedState:
     overdue: dict[str, datetime] = field(default_factory=dict)
     wait: Wait | None = None
     rules: RuleQueue = field(default_factory=RuleQueue)
+    at_origin: dict[str, str] = field(default_factory=dict)
+    """For each member with files that have not been fetched, what they wait for."""
 
     @property
     def stalled(self) -> str | None:
@@ -67,7 +70,8 @@ class FeedState:
             return "stalled"
         if feed in self.overdue:
             return "overdue"
-        return "waiting" if self.claim or self.upcoming or self.rules.pending else "idle"
+        is_waiting = self.claim or self.upcoming or self.rules.pending or feed in self.at_origin
+        return "waiting" if is_waiting else "idle"
 
     @property
     def reason(self) -> str | None:
@@ -80,6 +84,7 @@ class FeedState:
             lines += [
                 f"{shown(self.rules.pending[0])} has landed, and waits for a process rule to run."
             ]
+        lines += [] if self.stalled else self.at_origin.values()
         if self.wait:
             lines += [f"Waiting since {clock(self.wait.since)} for {self.wait.what}."]
         return "\n".join([*([self.stalled] if self.stalled else self._progress()), *lines]) or None
@@ -150,6 +155,7 @@ def _read(
         stall=stall,
         wait=Wait.read(folders.state) if busy or _runs_rules(folders) else None,
         rules=(group.feeds[0].process and RuleQueue.read(folders.state)) or RuleQueue(),
+        at_origin=waiting_at_origins(group),
     )
 
 
@@ -178,4 +184,6 @@ def _holds_up(project: Project, name: str) -> str | None:
     # Input was listed first, so a file on its way is seen in one place or the other.
     if state.claim:
         return "has a file in Process"
+    if state.at_origin:
+        return "has files waiting at its origin"
     return "has files waiting" if any(each.waiting for each in state.listings) else None

@@ -9,6 +9,7 @@ from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.folders.arrivals import files_in
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.folders.origin_notes import OriginState
 from incoming_pipeline.model.names import shown
 
 
@@ -30,6 +31,7 @@ def folder_notices(project: Project, feed: Feed) -> dict[str, str]:
         for folder in _subfolders(folders.input):
             if name := _first_file_below(folder):
                 found[folder.name] = f"Files lie in a subfolder of Input, such as {name}. {move}"
+        found |= {f"origin/{key}": text for key, text in OriginState.of(feed).notices.items()}
     for folder in project.folders_without_a_feed():
         with suppress(OSError):
             names = sorted(files_in(Folders(folder).input) + files_in(Folders(folder).process))

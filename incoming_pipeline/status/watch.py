@@ -30,6 +30,8 @@ def try_folders(project: Project, group: FeedGroup) -> bool:
         record_attempt(project, group, "folder", str(error))
         return False
     record_attempt(project, group, "folder", None)
+    if not any(feed.fetch for feed in group.feeds):
+        record_attempt(project, group, "origin", None)
     return True
 
 

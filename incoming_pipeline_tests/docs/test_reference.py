@@ -13,6 +13,7 @@ from incoming_pipeline.cli.starting import schema
 from incoming_pipeline.config import Column, Format, load_project
 from incoming_pipeline.config.document import Document, Group
 from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
+from incoming_pipeline.config.fetch import Decrypt, Fetch
 from incoming_pipeline_tests.docs.pages import PAGES, ROOT, blocks, page, rows, section
 
 COMMANDS = typer.main.get_command(app).commands
@@ -23,6 +24,8 @@ MODELS = {
     "A column": Column,
     "archive": Archive,
     "A process rule": Rule,
+    "fetch": Fetch,
+    "decrypt": Decrypt,
     "A group": Group,
 }
 TEXTS = [path.read_text(encoding="utf-8") for path in PAGES]

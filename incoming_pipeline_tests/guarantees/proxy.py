@@ -20,11 +20,13 @@ class _Relay(socketserver.BaseRequestHandler):
                 if proxy.to_lose == ("request" if source is client else "answer"):
                     proxy.to_lose = None
                     return
-                (server if source is client else client).sendall(data)
+                if not proxy.is_silent:
+                    (server if source is client else client).sendall(data)
 
 
 class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
+    is_silent = False
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Relay)
@@ -37,6 +39,9 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def in_place_of(self, url):
         return url.replace(f":{self.target}/", f":{self.server_address[1]}/")
+
+    def fall_silent(self):
+        self.is_silent = True
 
     def cut_at_next(self, message):
         self.to_lose = message

@@ -1,19 +1,16 @@
 """A real small file system, mounted where only a child process can see it."""
 
 import errno
-import os
-import random
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline.folders import arrivals
-from incoming_pipeline_tests.guarantees.forks import Forks
+from incoming_pipeline_tests.guarantees.disks import fill, mount, noise
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
 from incoming_pipeline_tests.guarantees.trial import Trial, disturbed, each_moment
 from incoming_pipeline_tests.support.site import clean_environment, csv
@@ -21,36 +18,6 @@ from incoming_pipeline_tests.support.site import clean_environment, csv
 pytestmark = pytest.mark.slow
 
 BOTH_LOADED = [("a1.csv", "loaded"), ("a2.csv", "loaded")]
-
-
-@pytest.fixture(scope="module")
-def apart():
-    wrapper = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
-    if not shutil.which("unshare") or subprocess.run([*wrapper, "true"]).returncode:
-        pytest.skip("needs unshare, and the right to make a mount namespace")
-    with Forks(*wrapper) as forks:
-        yield forks
-
-
-def mount(folder, megabytes=8):
-    disk = folder / "disk"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", disk], check=True)
-    return disk
-
-
-def fill(disk):
-    """A large file's archive is being written meanwhile, and may take some of the room first."""
-    with (disk / "filler").open("wb") as filler:
-        while free := shutil.disk_usage(disk).free:
-            with suppress(OSError):
-                os.posix_fallocate(filler.fileno(), filler.seek(0, os.SEEK_END), free)
-
-
-def noise(size):
-    """Rows that take several pages however they are packed."""
-    chance = random.Random(0)
-    return "k,v\n" + "".join(f"{k},{chance.randbytes(500).hex()}\n" for k in range(size // 1000))
 
 
 def finish(disk, trial):

@@ -33,6 +33,7 @@ class Server:
 
     password = PASSWORD
     runs_as_root = False
+    account = "nobody"
 
     def __init__(self, *options, durable=False):
         self.options = [*options, *(() if durable else self.without_fsync)]
@@ -52,11 +53,11 @@ class Server:
 
     def __enter__(self):
         demoted = os.geteuid() == 0 and not self.runs_as_root
-        self._account = {"user": "nobody", "extra_groups": []} if demoted else {}
+        self._account = {"user": self.account, "extra_groups": []} if demoted else {}
         self.folder = Path(tempfile.mkdtemp(prefix="incoming-server-"))
         try:
             if self._account:
-                shutil.chown(self.folder, "nobody")
+                shutil.chown(self.folder, self.account)
             with socket.create_server(("127.0.0.1", 0)) as free:
                 self.port = free.getsockname()[1]
             if self._spawn(self._install_command()).wait():

@@ -34,7 +34,9 @@ class _Unwrapping:
         name, wrapping = request.content.name, wrapping_of(request.content.name)
         with faults_of(request.section):
             start, content = request.content.peek()
-            refuse_another_kind(start, wrapping or FORMATS[request.format.type_of(name)])
+            # What should be encrypted and is not is refused for that, whatever else it is.
+            if depth or not request.decrypt:
+                refuse_another_kind(start, wrapping or FORMATS[request.format.type_of(name)])
         request = replace(request, content=content)
         if wrapping is None:
             yield request

@@ -1,0 +1,87 @@
+"""Where an origin is."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+FOLDER, SFTP = "", "sftp"
+
+# A new kind of origin is a module under `incoming_pipeline.origins`, and a line here.
+ORIGINS = {
+    FOLDER: "folder",
+    SFTP: "sftp",
+    "s3": "store",
+    "gs": "store",
+    "az": "store",
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """It holds no secret, so it can be shown."""
+
+    scheme: str
+    path: str
+    """The folder. On a server, one that starts with /~ is below the folder of the login."""
+    host: str = ""
+    """The server or the bucket."""
+    port: int | None = None
+    user: str | None = None
+
+    @classmethod
+    def parse(cls, url: str, root: Path = Path("/")) -> Self:
+        scheme, found, rest = url.strip().partition("://")
+        if not found:
+            return cls(FOLDER, posixpath.normpath(root / Path(url).expanduser()))
+        scheme = scheme.lower()
+        if not scheme or scheme not in ORIGINS:
+            known = ", ".join(f"{each}://" for each in ORIGINS if each)
+            raise ValueError(f"it must start with one of {known}, or be the path of a folder")
+        if re.match(r"[^/@]*:.*@", rest):
+            raise ValueError("take the password out of it, and give it as password or in options")
+        if scheme == SFTP:
+            return cls._of_server(rest)
+        bucket, _, path = rest.partition("/")
+        if not re.fullmatch(r"[\w.$-]+", bucket) or "?" in path:
+            raise ValueError(f"write it as {scheme}://bucket/folder, and the rest in options")
+        return cls(scheme, _absolute(path), bucket)
+
+    @classmethod
+    def _of_server(cls, rest: str) -> Self:
+        server, slash, path = rest.partition("/")
+        wrong = ValueError("write it as sftp://user@host/folder, or sftp://user@host:port/folder")
+        try:
+            parts = urlsplit(f"//{server}")
+            port = parts.port
+        except ValueError:
+            raise wrong from None
+        if not parts.hostname or not parts.username:
+            raise wrong
+        folder = _absolute(unquote(path) if slash else "~")
+        return cls(SFTP, folder, parts.hostname, port or 22, unquote(parts.username))
+
+    @property
+    def server(self) -> tuple[str, str, int | None]:
+        return self.scheme, self.host, self.port
+
+    def path_of(self, name: str) -> str:
+        """The whole path of a file or folder that is named from the origin's folder."""
+        return posixpath.normpath(posixpath.join(self.path, name))
+
+    def url_of(self, name: str = "") -> str:
+        if self.scheme == FOLDER:
+            return self.path_of(name)
+        user = f"{self.user}@" if self.user else ""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port in (None, 22) else f":{self.port}"
+        return f"{self.scheme}://{user}{host}{port}{self.path_of(name)}"
+
+    def __str__(self) -> str:
+        return self.url_of()
+
+
+def _absolute(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))

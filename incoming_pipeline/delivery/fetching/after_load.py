@@ -1,0 +1,128 @@
+"""Deleting or moving an origin's files, once they are in Archive.
+
+Nothing records that it is owed. It is owed for any file at the origin whose version has an archive,
+so what a failure or a kill has left is done the next time.
+"""
+
+import hashlib
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from itertools import count
+
+from incoming_pipeline.config import Feed, Project
+from incoming_pipeline.databases import Ledger
+from incoming_pipeline.delivery.fetching import listing as listings
+from incoming_pipeline.delivery.fetching.listing import OriginListing, delivery_name, version_id
+from incoming_pipeline.delivery.fetching.readiness import NEAR_SECONDS, companions
+from incoming_pipeline.folders import atomic, fetched
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.folders.origin_notes import OriginVersions
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.origins import SECOND, File, Origin, OriginFault
+
+_NAMES_PER_QUERY = 500
+
+
+def finished_files(
+    project: Project, feed: Feed, listing: OriginListing, known: OriginVersions
+) -> list[File]:
+    """Those that have left Process, and that each other feed which takes them has fetched too."""
+    if not feed.fetch or feed.fetch.after_load == "leave":
+        return []
+    done = known.fetched - fetched.versions_in_hand(Folders(feed.path))
+    files = [file for id, file in listing.deliveries.items() if id in done]
+    for other in listings.feeds_on_server(project, feed) if files else ():
+        if other.name != feed.name:
+            files = _not_awaited_by(project, other, feed, files)
+    return files
+
+
+def _not_awaited_by(project: Project, other: Feed, feed: Feed, files: list[File]) -> list[File]:
+    assert feed.origin and other.origin and other.fetch
+    theirs = OriginVersions.read(Folders(other.path).state) or OriginVersions()
+    closed, awaited = listings.move_folders(project, other), {}
+    for file in files:
+        path = feed.origin.path_of(file.name)
+        seen = file._replace(name=posixpath.relpath(path, other.origin.path))
+        *folders, _ = seen.name.split("/")
+        is_listed = not folders or (
+            other.fetch.recursive
+            and not any(folder.startswith(".") for folder in folders)
+            and not any(path.startswith(f"{folder}/") for folder in closed)
+        )
+        if is_listed and listings.takes(other, seen) and version_id(seen) not in theirs.fetched:
+            awaited[file] = seen
+    if awaited and other.origin.user != feed.origin.user:
+        # A server often shows each account a tree of its own, under the same paths.
+        with Origin(other.fetch, other.root) as origin:
+            awaited = {own: seen for own, seen in awaited.items() if origin.stat(seen.name) == seen}
+    return [file for file in files if file not in awaited]
+
+
+def archived(feed: Feed, files: Sequence[File], ledger: Ledger) -> dict[File, Entry]:
+    """Those whose latest delivery has their bytes, and is in Archive."""
+    names, archive = [delivery_name(file.name) for file in files], Folders(feed.path).archive
+    latest = {
+        (entry.file_name, entry.origin_version): entry
+        for at in range(0, len(names), _NAMES_PER_QUERY)
+        for entry in ledger.find(
+            feed=feed.name, file_name=tuple(names[at : at + _NAMES_PER_QUERY]), newest_first=False
+        )
+    }
+    entries = (latest.get((n, shown(f.version))) for n, f in zip(names, files, strict=True))
+    found = {
+        file: entry
+        for file, entry in zip(files, entries, strict=True)
+        if entry and entry.archive_name and (archive / entry.archive_name).is_file()
+    }
+    atomic.sync_folder(archive)
+    return found
+
+
+def was_rewritten(origin: Origin, file: File, entry: Entry) -> bool:
+    """Whether a file has other bytes than its copy, though its size and its time are the same."""
+    if file.etag or not entry.fetched_at:
+        return False
+    copied_at = entry.fetched_at.timestamp()
+    if file.modified_ns is not None and file.modified_ns / SECOND < copied_at - NEAR_SECONDS:
+        return False
+    digest = hashlib.sha256()
+    [failure] = origin.copy([file], lambda _: nullcontext(digest.update))
+    if isinstance(failure, OriginFault):
+        raise failure
+    return not failure and digest.hexdigest() != entry.sha256
+
+
+def remove(feed: Feed, origin: Origin, listing: OriginListing, file: File) -> bool:
+    """False if it is no longer that version. Its marker goes first, so a kill strands none."""
+    assert feed.fetch
+    beside, folder = companions(feed, listing, [file]), feed.fetch.move_to
+    if any(origin.stat(each.name) != each for each in [*beside, file]):
+        return False
+    for each in [*beside, file]:
+        if folder is None:
+            origin.delete(each.name)
+        else:
+            _move(origin, each, folder)
+    return True
+
+
+def _move(origin: Origin, file: File, folder: str) -> None:
+    for target in _names(posixpath.join(folder, file.name)):
+        if origin.move(file, target):
+            return
+
+
+def _names(path: str) -> Iterator[str]:
+    """The path itself, and then the same with a timestamp."""
+    folder, name = posixpath.split(path)
+    stem, ending = split_ending(name)
+    stamp = f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}"
+    yield path
+    for number in count(1):
+        mark = stamp if number == 1 else f"{stamp}~{number}"
+        yield posixpath.join(folder, atomic.fit_name(shown(stem), f"_{mark}{ending}"))

@@ -1,0 +1,140 @@
+"""What an origin holds for a feed."""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time
+from zoneinfo import ZoneInfo
+
+from incoming_pipeline.config import Feed, Project
+from incoming_pipeline.config.feed import name_matches
+from incoming_pipeline.folders.arrivals import is_delivery_name
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.origins import SECOND, File, FolderListing, Origin, OriginFault
+
+_LONGEST_NAME = 400
+_FOLDERS_SEARCHED = 50
+"""For the notice of files in subfolders, which is not worth the listing of a large tree."""
+
+
+@dataclass
+class OriginListing:
+    files: dict[str, File] = field(default_factory=dict)
+    """Every file by its name, with markers and checksum files."""
+    deliveries: dict[str, File] = field(default_factory=dict)
+    """The files that the feed takes, by `version_id`."""
+    notices: dict[str, str] = field(default_factory=dict)
+    exists: bool = True
+
+
+def version_id(file: File) -> str:
+    """The origin's address is no part of it, so a new name for a server fetches nothing again."""
+    return hashlib.sha256(os.fsencode(f"{file.name}\0{file.version}")).hexdigest()[:32]
+
+
+def delivery_name(name: str) -> str:
+    """A file's name at the origin, as one that every ledger can store."""
+    text = shown(name)
+    if len(text) <= _LONGEST_NAME:
+        return text
+    digest, half = hashlib.sha256(text.encode()).hexdigest()[:8], _LONGEST_NAME // 2 - 5
+    return f"{text[:half]}~{digest}~{text[-half:]}"
+
+
+def takes(feed: Feed, file: File) -> bool:
+    return _is_named_for(feed, file.name) and _is_recent(file, _since_ns(feed))
+
+
+def list_origin(project: Project, feed: Feed, origin: Origin) -> OriginListing:
+    assert feed.fetch
+    closed = move_folders(project, feed)
+    [top] = _listed(origin.list([""]))
+    found, level, others = OriginListing(exists=top.exists), [top], []
+    while level:
+        for folder in level:
+            found.files.update((file.name, file) for file in folder.files)
+            others += folder.others
+        names = _subfolders(origin, level, closed) if feed.fetch.recursive else []
+        level = _listed(origin.list(names))
+    since = _since_ns(feed)
+    found.deliveries = {
+        version_id(file): file
+        for file in found.files.values()
+        if _is_recent(file, since) and _is_named_for(feed, file.name)
+    }
+    if odd := sorted(name for name in others if _is_named_for(feed, name)):
+        found.notices["links"] = (
+            f"{shown(odd[0])} at {origin.address} is not fetched, as it is a link, or no plain "
+            "file of that folder. Ask for the file itself."
+        )
+    if not feed.fetch.recursive and (name := _one_in_a_subfolder(project, feed, origin, top)):
+        found.notices["subfolders"] = (
+            f"Files lie in {shown(origin.address.url_of(posixpath.dirname(name)))}, and are not "
+            "fetched. To take them, set fetch.recursive: true"
+        )
+    return found
+
+
+def move_folders(project: Project, feed: Feed) -> set[str]:
+    """Where any feed's `after_load` puts files, on this feed's server."""
+    return {
+        address.path_of(other.fetch.move_to)
+        for other in feeds_on_server(project, feed)
+        if other.fetch and other.fetch.move_to and (address := other.origin)
+    }
+
+
+def feeds_on_server(project: Project, feed: Feed) -> list[Feed]:
+    """This feed too."""
+    own = feed.server
+    return [other for other in project.feeds.values() if other.server == own]
+
+
+def _listed(listings: Sequence[FolderListing | OriginFault]) -> list[FolderListing]:
+    for listing in listings:
+        if isinstance(listing, OriginFault):
+            raise listing
+    return [listing for listing in listings if isinstance(listing, FolderListing)]
+
+
+def _subfolders(origin: Origin, level: Sequence[FolderListing], closed: set[str]) -> list[str]:
+    return [
+        name
+        for folder in level
+        for name in sorted(folder.folders)
+        if not posixpath.basename(name).startswith(".")
+        and origin.address.path_of(name) not in closed
+    ]
+
+
+def _one_in_a_subfolder(
+    project: Project, feed: Feed, origin: Origin, top: FolderListing
+) -> str | None:
+    """A file that the feed would take if it were recursive, and that is in no feed's origin."""
+    origins = {other.origin.path for other in feeds_on_server(project, feed) if other.origin}
+    closed, level, left = move_folders(project, feed) | origins, [top], _FOLDERS_SEARCHED
+    since = _since_ns(feed)
+    while names := _subfolders(origin, level, closed)[:left]:
+        left -= len(names)
+        level = [each for each in origin.list(names) if isinstance(each, FolderListing)]
+        for file in (file for folder in level for file in folder.files):
+            if _is_recent(file, since) and _is_named_for(feed, file.name):
+                return file.name
+    return None
+
+
+def _is_named_for(feed: Feed, name: str) -> bool:
+    return name_matches(name, feed.pattern) and is_delivery_name(feed, name.rpartition("/")[2])
+
+
+def _since_ns(feed: Feed) -> int | None:
+    if not (feed.fetch and feed.fetch.since):
+        return None
+    midnight = datetime.combine(feed.fetch.since, time(), ZoneInfo(feed.timezone))
+    return int(midnight.timestamp()) * SECOND
+
+
+def _is_recent(file: File, since_ns: int | None) -> bool:
+    return since_ns is None or file.modified_ns is None or file.modified_ns >= since_ns

@@ -1,0 +1,93 @@
+"""Which of an origin's files are new, and when each may be copied."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.delivery.fetching.listing import OriginListing, delivery_name, version_id
+from incoming_pipeline.folders.arrivals import order_key
+from incoming_pipeline.folders.origin_notes import OriginVersions
+from incoming_pipeline.origins import SECOND, File
+
+WATCH_SECONDS = 5.0
+"""A server's clock may be behind, so however old a file looks, this much of `settle` is watched."""
+TICK_SECONDS = 1.0
+"""Where times are whole seconds, a new file's second must end before it stands for a version."""
+NEAR_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A version that has not been fetched."""
+
+    file: File
+    marker: File | None = None
+    checksum: File | None = None
+    lacks: str | None = None
+    """The marker or checksum file that it waits for."""
+    ready_at: float = 0.0
+    again: bool = False
+
+    @property
+    def name(self) -> str:
+        return delivery_name(self.file.name)
+
+    @property
+    def files(self) -> list[File]:
+        return [self.file, *filter(None, [self.marker, self.checksum])]
+
+    @property
+    def waits_for(self) -> str | None:
+        return self.lacks or (f"{self.name} to settle" if self.ready_at > time.time() else None)
+
+
+def companions(feed: Feed, listing: OriginListing, files: Iterable[File]) -> list[File]:
+    """The markers and checksum files that lie beside these files."""
+    names = (file.name + suffix for file in files for suffix in feed.companion_suffixes)
+    return [listing.files[name] for name in names if name in listing.files]
+
+
+def wanted_files(feed: Feed, listing: OriginListing, known: OriginVersions) -> list[Wanted]:
+    """In the order of loading. `known` forgets what has gone, and notes what it first sees."""
+    new = [file for id, file in listing.deliveries.items() if id not in known.fetched]
+    beside = companions(feed, listing, listing.deliveries.values())
+    present, now = {*listing.deliveries, *map(version_id, beside)}, time.time()
+    known.fetched &= present
+    known.left &= present
+    known.first_seen = {id: known.first_seen.get(id, now) for id in present - known.fetched}
+    new.sort(key=lambda file: order_key(feed, delivery_name(file.name)))
+    return [_wanted(feed, listing, known, file) for file in new]
+
+
+def wanted_again(feed: Feed, listing: OriginListing, file: File) -> Wanted:
+    """Its checksum is checked if it is there. Nothing is waited for."""
+    checksum = listing.files.get(file.name + feed.checksum) if feed.checksum else None
+    return Wanted(file, checksum=checksum, again=True)
+
+
+def _wanted(feed: Feed, listing: OriginListing, known: OriginVersions, file: File) -> Wanted:
+    served: dict[str | None, File] = {}
+    for suffix in feed.companion_suffixes:
+        name = delivery_name(file.name + suffix)
+        if not (companion := listing.files.get(file.name + suffix)):
+            return Wanted(file, lacks=name)
+        if version_id(companion) in known.fetched:
+            return Wanted(file, lacks=f"a newer {name}")
+        served[suffix] = companion
+    marker, checksum = served.get(feed.done_marker), served.get(feed.checksum)
+    # A marker that is older than its file may be left from a version that was never seen.
+    is_done = marker and (marker.modified_ns or 0) >= (file.modified_ns or 0)
+    settle = 0.0 if is_done else feed.settle
+    ready_at = max(_ready_at(each, settle, known) for each in [file, *served.values()])
+    return Wanted(file, marker, checksum, ready_at=ready_at)
+
+
+def _ready_at(file: File, settle: float, known: OriginVersions) -> float:
+    seen = known.first_seen[version_id(file)]
+    modified = seen if file.modified_ns is None else file.modified_ns / SECOND
+    settled = min(seen, modified) + settle
+    if file.etag:
+        return settled
+    is_coarse = (file.modified_ns or 0) % SECOND == 0 and modified > seen - NEAR_SECONDS
+    return max(settled, seen + max(min(settle, WATCH_SECONDS), TICK_SECONDS * is_coarse))

@@ -1,0 +1,52 @@
+"""The checksum files that senders put beside their files."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from incoming_pipeline.model.errors import FileFault
+
+MOST_BYTES = 64 << 10
+
+
+def checksum_text(content: bytes) -> str:
+    """PowerShell writes UTF-16, whose other bytes are NUL."""
+    return content[:MOST_BYTES].replace(b"\0", b"").decode("ascii", errors="ignore")
+
+
+def verify(path: Path, name: str, suffix: str, text: str, sha256: str | None = None) -> None:
+    """Raises FileFault unless `text` gives the file's digest. `sha256` spares reading it."""
+    algorithm = suffix.removeprefix(".")
+    found = sha256 if sha256 and algorithm == "sha256" else _digest_of(path, suffix)
+    given = _digests(text, name.rpartition("/")[2], len(found))
+    if not given:
+        raise FileFault(
+            f"{name}{suffix} holds no {algorithm} digest for it. Ask for both files again"
+        )
+    if found not in given:
+        raise FileFault(
+            f"its {algorithm} is {found}, but {name}{suffix} gives {given[0]}, so one of them "
+            "was damaged or changed. Ask for both files again"
+        )
+
+
+def given_or_made(path: Path, suffix: str) -> bytes:
+    """The checksum file that lies beside a file, or else a new one."""
+    try:
+        return path.with_name(path.name + suffix).read_bytes()
+    except FileNotFoundError:
+        return f"{_digest_of(path, suffix)}\n".encode()
+
+
+def _digest_of(path: Path, suffix: str) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, suffix.removeprefix(".")).hexdigest()
+
+
+def _digests(text: str, name: str, length: int) -> list[str]:
+    """Those on the lines that name the file or, if no line does, on any."""
+    lines = text.lower().splitlines()
+    digest = re.compile(rf"(?<!\w)[0-9a-f]{{{length}}}(?![\w.])")
+    naming = re.compile(rf"(?<![\w.-]){re.escape(name.lower())}(?![\w.-])")
+    own = [found for line in lines if naming.search(line) for found in digest.findall(line)]
+    return own or [found for line in lines for found in digest.findall(line)]

@@ -1,0 +1,93 @@
+"""A folder on this machine, or a mounted share. Only `after_load` writes to it."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from incoming_pipeline.origins.backend import Backend, File, FolderListing, below
+
+_CHUNK_BYTES = 4 << 20
+
+Result = TypeVar("Result")
+
+
+class Folder(Backend):
+    async def list(self, folder: str) -> FolderListing:
+        return await _in_thread(lambda: self._list(folder))
+
+    async def stat(self, name: str) -> File:
+        found = await _in_thread(self._path(name).lstat)
+        return File(name, found.st_size, found.st_mtime_ns)
+
+    async def read(self, file: File) -> AsyncGenerator[bytes]:
+        for offset in range(0, file.size or 1, _CHUNK_BYTES):
+            yield await _in_thread(partial(self._read, file.name, offset))
+
+    async def delete(self, name: str) -> None:
+        await _in_thread(self._path(name).unlink)
+
+    async def move(self, file: File, target: str) -> None:
+        await _in_thread(lambda: _move(self._path(file.name), self._path(target)))
+
+    def explain(self, error: Exception) -> str:
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            return "there is no such folder. Check fetch.url, and that its share is mounted"
+        return super().explain(error)
+
+    def _path(self, name: str) -> Path:
+        return Path(self.address.path_of(name))
+
+    def _list(self, folder: str) -> FolderListing:
+        listing = FolderListing()
+        with os.scandir(self._path(folder)) as entries:
+            for entry in entries:
+                self.heard()
+                name = below(folder, entry.name)
+                if entry.is_file(follow_symlinks=False):
+                    try:
+                        found = entry.stat(follow_symlinks=False)
+                    except FileNotFoundError:
+                        continue
+                    listing.files.append(File(name, found.st_size, found.st_mtime_ns))
+                elif entry.is_dir(follow_symlinks=False):
+                    listing.folders.append(name)
+                else:
+                    listing.others.append(name)
+        return listing
+
+    def _read(self, name: str, offset: int) -> bytes:
+        # A link may have taken the file's place since it was listed.
+        with os.fdopen(os.open(self._path(name), os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
+            file.seek(offset)
+            return file.read(_CHUNK_BYTES)
+
+
+def _move(source: Path, target: Path) -> None:
+    if os.path.lexists(target):
+        raise FileExistsError
+    if not os.path.lexists(target.parent):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    source.rename(target)
+
+
+async def _in_thread(call: Callable[[], Result]) -> Result:
+    """In a thread that nothing waits for at exit, as a call to a dead share may never return."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+BACKEND = Folder

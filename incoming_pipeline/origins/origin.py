@@ -1,0 +1,195 @@
+"""An open origin of any kind: plain calls, each with a time limit and a clear message."""
+
+import asyncio
+import posixpath
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import AbstractContextManager, aclosing, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from incoming_pipeline.config.address import ORIGINS, Address
+from incoming_pipeline.config.fetch import Fetch
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.origins.backend import Backend, Changed, File, FolderListing, OriginFault
+
+PATIENCE = 30.0
+"""The seconds for which an origin may be silent. A slow one that keeps answering has no limit."""
+_AT_ONCE = 32
+
+Sink = Callable[[File], AbstractContextManager[Callable[[bytes], object]]]
+"""Opens the place for a file's bytes, and gives the function that writes them."""
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Origin:
+    """Raises OriginFault. Use it in a `with` block, from one thread."""
+
+    def __init__(self, settings: Fetch, root: Path, patience: float | None = None) -> None:
+        assert settings.url
+        self.address = Address.parse(settings.url, root)
+        self._backend = _backend_type(self.address)(settings, self.address, root)
+        self._patience = min(patience or PATIENCE, PATIENCE)
+        self.answers = True
+        """False once the origin as a whole has failed, and not just one of its files."""
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def __enter__(self) -> Self:
+        try:
+            self._call("reach", "", self._backend.open())
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._runner, suppress(OriginFault):
+            self._call("leave", "", self._backend.close())
+
+    def list(self, folders: Sequence[str]) -> Sequence[FolderListing | OriginFault]:
+        """The origin's own folder is "". A subfolder that has gone since it was seen is empty."""
+
+        async def one(folder: str) -> FolderListing | OriginFault:
+            try:
+                return await self._backend.list(folder)
+            except self._backend.errors as error:
+                if folder and isinstance(error, FileNotFoundError):
+                    return FolderListing(exists=False)
+                return self._fault("list", folder, error)
+
+        return self._call("list", "", self._each(one, folders))
+
+    def stat(self, name: str) -> File | None:
+        return self._call("look at", name, self._stat(name))
+
+    def copy(self, files: Sequence[File], sink: Sink) -> Sequence[Changed | OriginFault | None]:
+        """For each file, None if the sink has been given that version whole, or else why not."""
+        outcomes: dict[File, Changed | OriginFault | None] = {}
+
+        async def one(file: File) -> None:
+            try:
+                await self._copy(file, sink)
+                outcomes[file] = None
+            except (Changed, OriginFault) as failure:
+                outcomes[file] = failure
+
+        silence = None
+        try:
+            self._run("read", "", self._each(one, files))
+        except OriginFault as fault:
+            silence = fault
+        return [outcomes.get(file, silence) for file in files]
+
+    def delete(self, name: str) -> None:
+        async def delete() -> None:
+            with suppress(FileNotFoundError):
+                await self._backend.delete(name)
+
+        self._call("delete", name, delete())
+
+    def move(self, file: File, target: str) -> bool:
+        """False if the target's name is taken."""
+
+        async def move() -> bool:
+            try:
+                await self._backend.move(file, posixpath.normpath(target))
+            except FileExistsError:
+                return False
+            return True
+
+        return self._call("move", file.name, move())
+
+    async def _stat(self, name: str) -> File | None:
+        with suppress(FileNotFoundError):
+            return await self._backend.stat(name)
+        return None
+
+    async def _copy(self, file: File, sink: Sink) -> None:
+        size = 0
+        with sink(file) as write:
+            async with aclosing(self._backend.read(file)) as chunks:
+                while chunk := await self._next_chunk(file, chunks):
+                    write(chunk)
+                    size += len(chunk)
+                    self._backend.heard()
+        with self._explained("look at", file.name):
+            # A store has read it on condition of its ETag.
+            now = file if file.etag else await self._stat(file.name)
+        # Some servers remove a file once it has been read, and then this is the only copy.
+        if now not in (file, None) or file.size not in (size, None):
+            raise Changed
+
+    async def _next_chunk(self, file: File, chunks: Any) -> bytes:
+        with self._explained("read", file.name):
+            try:
+                chunk: bytes = await anext(chunks, b"")
+            except FileNotFoundError:
+                raise Changed from None
+        return chunk
+
+    async def _each(
+        self, call: Callable[[Item], Awaitable[Result]], items: Sequence[Item]
+    ) -> Sequence[Result]:
+        """Several at once, since most of a small call's time is spent waiting."""
+        results: dict[int, Result] = {}
+        waiting = enumerate(items)
+
+        async def work() -> None:
+            for index, item in waiting:
+                results[index] = await call(item)
+                self._backend.heard()
+
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in items[:_AT_ONCE]:
+                    workers.create_task(work())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return [results[index] for index in range(len(items))]
+
+    def _call(self, verb: str, name: str, call: Coroutine[Any, Any, Result]) -> Result:
+        with self._explained(verb, name):
+            return self._run(verb, name, call)
+
+    def _run(self, verb: str, name: str, call: Coroutine[Any, Any, Result]) -> Result:
+        async def watch() -> Result:
+            self._backend.heard()
+            task = asyncio.create_task(call)
+            try:
+                while (left := self._backend.heard_at + self._patience - time.monotonic()) > 0:
+                    if (await asyncio.wait([task], timeout=left))[0]:
+                        return task.result()
+            finally:
+                task.cancel()
+                await asyncio.wait([task])
+            cause = f"it has not answered for {self._patience:g} s. Check that it is up"
+            raise self._fault(verb, name, cause)
+
+        return self._runner.run(watch())
+
+    @contextmanager
+    def _explained(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except self._backend.errors as error:
+            raise self._fault(verb, name, error) from None
+
+    def _fault(self, verb: str, name: str, cause: Exception | str) -> OriginFault:
+        text = cause if isinstance(cause, str) else self._backend.explain(cause)
+        self.answers &= not isinstance(cause, str) and not self._backend.is_outage(cause)
+        return OriginFault(shown(f"cannot {verb} {self.address.url_of(name)}: {text}."))
+
+
+def _backend_type(address: Address) -> type[Backend]:
+    name = ORIGINS[address.scheme]
+    try:
+        found: type[Backend] = import_module(f"incoming_pipeline.origins.{name}").BACKEND
+    except ModuleNotFoundError as error:
+        raise OriginFault(
+            f"cannot reach {address}: that needs the library {error.name}. "
+            f'Run, in a clone of incoming: pip install ".[{name}]"'
+        ) from None
+    return found

@@ -1,0 +1,128 @@
+"""Logging in to an SSH server whose key is known, with only what the settings give."""
+
+import logging
+from pathlib import Path
+
+import asyncssh
+from asyncssh.public_key import get_default_public_key_algs
+
+from incoming_pipeline.config.address import Address
+from incoming_pipeline.config.fetch import Fetch
+
+# It logs every channel at INFO, which would drown a project's own log.
+asyncssh.set_log_level(logging.WARNING)
+
+# The fastest cipher first. The rest are the library's defaults.
+_CIPHERS = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
+_WINDOW_BYTES = 16 << 20
+
+
+class LoginError(Exception):
+    """Its text says what is wrong, and what to do."""
+
+
+class _HostKeys(asyncssh.SSHClient):
+    def __init__(self, pinned: tuple[str, ...]) -> None:
+        self._pinned = pinned
+        self.refused: list[asyncssh.SSHKey] = []
+
+    def validate_host_public_key(
+        self, host: str, addr: str, port: int, key: asyncssh.SSHKey
+    ) -> bool:
+        if {key.get_fingerprint(), key.export_public_key().decode().split()[1]} & {*self._pinned}:
+            return True
+        self.refused.append(key)
+        return False
+
+
+async def log_in(settings: Fetch, address: Address, root: Path) -> asyncssh.SSHClientConnection:
+    """A server has keys of several types, and a fingerprint does not say which one it is of.
+
+    So each type is asked for in turn. Nothing of the account is sent until one is the pinned key.
+    """
+    keys = _private_keys(settings, root)
+    host_keys = _HostKeys(settings.host_key)
+    types = sorted(get_default_public_key_algs(), key=lambda name: name != b"ssh-ed25519")
+    while True:
+        try:
+            return await _connect(settings, address, keys, host_keys, types)
+        except asyncssh.HostKeyNotVerifiable:
+            tried = host_keys.refused[-1].sig_algorithms if host_keys.refused else ()
+            left = [name for name in types if name not in tried]
+            if not settings.host_key or len(left) in (0, len(types)):
+                raise LoginError(_unknown_host(settings, host_keys.refused)) from None
+            types = left
+        except asyncssh.PermissionDenied:
+            raise LoginError(_refused(settings, address)) from None
+        except (asyncssh.Error, OSError):
+            if not host_keys.refused:
+                raise
+            raise LoginError(_unknown_host(settings, host_keys.refused)) from None
+
+
+async def _connect(
+    settings: Fetch,
+    address: Address,
+    keys: list[asyncssh.SSHKey],
+    host_keys: _HostKeys,
+    types: list[bytes],
+) -> asyncssh.SSHClientConnection:
+    return await asyncssh.connect(
+        address.host,
+        address.port or 22,
+        username=address.user,
+        password=settings.password.get_secret_value() if settings.password else None,
+        client_keys=keys or None,
+        client_factory=lambda: host_keys,
+        # With no known hosts, every key is put to `host_keys`. None would accept any.
+        known_hosts=([], [], []),
+        server_host_key_algs=[name.decode() for name in types],
+        config=None,
+        agent_path=None,
+        gss_host=None,
+        x509_trusted_certs=None,
+        encryption_algs=_CIPHERS,
+        compression_algs=None,
+        window=_WINDOW_BYTES,
+    )
+
+
+def _private_keys(settings: Fetch, root: Path) -> list[asyncssh.SSHKey]:
+    if not settings.private_key:
+        return []
+    path = root / Path(settings.private_key).expanduser()
+    passphrase = settings.passphrase.get_secret_value() if settings.passphrase else None
+    try:
+        return [asyncssh.read_private_key(path, passphrase)]
+    except OSError as error:
+        # The setting may hold the key itself by mistake, so it is not quoted.
+        problem = f"fetch.private_key cannot be read: {error.strerror}"
+        raise LoginError(f"{problem}. Give the path of the key's file") from None
+    except (asyncssh.KeyImportError, asyncssh.KeyEncryptionError) as error:
+        if "passphrase" in str(error).lower() or "decrypt" in str(error).lower():
+            state = "wrong" if passphrase else "missing"
+            raise LoginError(f"the passphrase of {path} is {state}. Set fetch.passphrase") from None
+        raise LoginError(
+            f"{path} is not a private key ({error}). Give one in OpenSSH's format, or PEM"
+        ) from None
+
+
+def _unknown_host(settings: Fetch, offered: list[asyncssh.SSHKey]) -> str:
+    shown = " and ".join(key.get_fingerprint() for key in offered) or "no key that can be read"
+    if not settings.host_key:
+        return (
+            f"fetch.host_key is not set, so nothing was sent. The server offers {shown}. "
+            "Check that with its owner, then set it as fetch.host_key"
+        )
+    return (
+        f"its host key is not fetch.host_key, so nothing was sent. It offers {shown}. Ask its "
+        "owner whether the key has changed, and only then put the new one in fetch.host_key"
+    )
+
+
+def _refused(settings: Fetch, address: Address) -> str:
+    given = [name for name in ("private_key", "password") if getattr(settings, name)]
+    if not given:
+        return f"{address.user} has nothing to log in with. Set fetch.private_key or fetch.password"
+    names = " and ".join(f"fetch.{name}" for name in given)
+    return f"the server refuses {address.user} with this {names}. Check them with its owner"

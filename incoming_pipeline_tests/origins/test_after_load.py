@@ -1,0 +1,121 @@
+"""What becomes of an origin's file."""
+
+import io
+import re
+import time
+import zipfile
+
+import pytest
+import yaml
+
+from incoming_pipeline.commands.fetch import fetch
+from incoming_pipeline.origins import Origin
+from incoming_pipeline_tests.docs.pages import blocks, page, section
+from incoming_pipeline_tests.support.site import COLUMNS, csv
+
+
+def test_only_a_file_that_is_in_archive_is_deleted_and_its_marker_goes_along(site, partner):
+    site.feed(fetch=partner.fetch(after_load="delete"), done_marker=".done")
+    for name, key in {"a.csv": 1, "b.csv": "bad", "c.csv": 3}.items():
+        partner.send(name, csv(key))
+        partner.send(f"{name}.done")
+    site.run()
+    assert partner.names() == ["b.csv", "b.csv.done", "c.csv", "c.csv.done"]
+    site.skip()
+    site.run()
+    assert (partner.names(), site.keys()) == (["b.csv", "b.csv.done"], [1, 3])
+
+
+def test_a_moved_file_is_not_fetched_again_and_a_taken_name_gets_a_timestamp(site, partner):
+    settings = partner.fetch(recursive=True, after_load={"move": "done"})
+    site.feed(fetch=settings, on_duplicate="load", on_same_name="load")
+    for key in (1, 2):
+        partner.send("in/a.csv", csv(key))
+        site.run()
+    site.run()
+    first, second = partner.names()
+    assert (first, partner.read(first), site.keys()) == ("done/in/a.csv", csv(1).encode(), [1, 2])
+    assert re.fullmatch(r"done/in/a_\d{4}-\d\d-\d\dT\d{6}Z\.csv", second)
+
+
+def test_a_version_that_comes_just_before_the_delete_is_kept(site, partner, monkeypatch):
+    real = Origin.stat
+
+    def after_a_new_version(origin, name):
+        if site.names("Archive"):
+            partner.send("a.csv", csv(1, 2))
+        return real(origin, name)
+
+    partner.send("a.csv", csv(1))
+    monkeypatch.setattr(Origin, "stat", after_a_new_version)
+    site.feed(fetch=partner.fetch(after_load="delete")).run()
+    assert partner.read("a.csv") == csv(1, 2).encode()
+
+
+def test_a_file_rewritten_within_its_second_is_told_by_its_bytes_and_fetched(site, share):
+    site.feed(fetch=share.fetch(after_load="delete"), pattern="a.csv")
+    moment = time.time()
+    share.send("a.csv", csv(1), modified=moment)
+    fetch(site.project, site.project.group_of("f"))
+    share.send("a.csv", csv(2), modified=moment)
+    site.run()
+    assert share.names() == ["a.csv"]
+    site.run()
+    assert (site.keys(), share.names()) == ([1, 2], [])
+
+
+def test_a_file_whose_own_bytes_are_not_in_archive_is_left(site, share):
+    site.feed(fetch=share.fetch())
+    for name, key in {"a.csv": 1, "b.csv": 2, "c.csv": "bad"}.items():
+        share.send(name, csv(key))
+    site.run()
+    (site.root / "fixed.csv").write_text(csv(3))
+    site.retry(corrected=site.root / "fixed.csv")
+    (site.folder("Archive") / site.names("Archive")[0]).unlink()
+    site.feed(fetch=share.fetch(after_load="delete")).run()
+    assert (site.keys(), share.names()) == ([1, 2, 3], ["a.csv", "c.csv"])
+
+
+def test_it_waits_for_each_other_feed_that_takes_the_file(site, share):
+    inner = f"{share.folder}/in"
+    feeds = {
+        "f": {"fetch": {"url": inner, "after_load": "delete"}},
+        "above": {"fetch": share.fetch(recursive=True), "pattern": "a*"},
+        "flat": {"fetch": share.fetch()},
+        "other": {"fetch": {"url": inner}, "pattern": "*.txt"},
+    }
+    site.configure(defaults={"columns": COLUMNS}, feeds=feeds)
+    share.send("in/a.csv", csv(1))
+    share.send("in/b.csv", csv(2))
+    site.run("f")
+    assert share.names() == ["in/a.csv"]
+    site.run()
+    assert (share.names(), site.keys("above")) == ([], [1])
+
+
+@pytest.mark.slow
+def test_a_failure_is_a_notice_holds_up_no_other_file_and_is_tried_again(site, sftp_partner):
+    site.feed(fetch=sftp_partner.fetch(recursive=True, after_load="delete"))
+    for key in (1, 2):
+        sftp_partner.send(f"{key}/a.csv", csv(key))
+    (sftp_partner.folder / "1").chmod(0o555)
+    site.run()
+    [notice] = site.notices()
+    assert re.match("after_load is not done.*cannot delete .*1/a.csv: permission is denied", notice)
+    assert (site.state().of_feed("f"), sftp_partner.names()) == ("idle", ["1/a.csv"])
+    (sftp_partner.folder / "1").chmod(0o777)
+    site.run()
+    assert (site.notices(), sftp_partner.names()) == ([], [])
+
+
+def test_the_recipe_for_one_zip_loads_a_group_and_then_deletes_it(site, share):
+    [text] = blocks(section(page("origins"), "One zip that holds a group's files"), "yaml")
+    document = yaml.safe_load(text.replace("/mnt/acme/outbound", str(share.folder)))
+    document["defaults"]["columns"] = COLUMNS
+    bundle = io.BytesIO()
+    with zipfile.ZipFile(bundle, "w") as archive:
+        archive.writestr("members.csv", csv(1))
+        archive.writestr("payments.csv", csv(2))
+    share.send("nightly_20260131.zip", bundle.getvalue())
+    site.configure(**document).run()
+    assert (site.keys("members"), site.keys("payments"), share.names()) == ([1], [2], [])
