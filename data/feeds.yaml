@@ -66,6 +66,18 @@ feeds:
       - {name: price, type: "decimal(6,2)"}
       - {name: released, type: date, from: file_date}
 
+  # Each file is the whole price list. The table keeps every price, and the days on which it stood.
+  prices:
+    pattern: prices_*.csv
+    date_in_name: "%Y%m%d"
+    table: sales.prices
+    mode: snapshot
+    key: [sku]
+    history: true
+    columns:
+      - {name: sku, type: text}
+      - {name: price, type: "decimal(7,2)", required: true}
+
   # Any tab-separated file lands as it is. Rules, written when needed, turn each kind into tables.
   landing:
     pattern: "*.tsv"

@@ -107,7 +107,8 @@ def history(
     if as_json:
         _print_json([asdict(entry) for entry in entries])
         return
-    header = ("ID", "FEED", "FILE", "STATUS", "LOADED", "REJECTED", "SKIPPED", "AT (UTC)")
+    counts = ("LOADED", "REJECTED", "SKIPPED", "INSERTED", "UPDATED", "DELETED")
+    header = ("ID", "FEED", "FILE", "STATUS", *counts, "AT (UTC)")
     rows = [
         (
             e.id,
@@ -117,6 +118,7 @@ def history(
             e.rows_loaded,
             e.rows_rejected,
             e.rows_skipped,
+            *(e.changed or ("", "", "")),
             f"{e.loaded_at:%Y-%m-%d %H:%M}",
         )
         for e in entries
@@ -150,16 +152,22 @@ def _print_rejects(
         )
 
 
-@app.command(epilog=examples("check", "check online Online7.csv"))
+@app.command(epilog=examples("check", "check online Online7.csv", "check stock s.csv --diff"))
 def check(
     context: typer.Context,
     feed: AnyFeed = None,
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE")] = None,
+    diff: Annotated[
+        bool,
+        typer.Option("--diff", help="Show the rows that each would insert, update and delete."),
+    ] = False,
 ) -> None:
     """Check the configuration, or validate files as a load would. Changes nothing."""
     from incoming_pipeline.commands.check import check_file, check_project
 
     project = open_project(context)
+    if diff and not feed:
+        raise ConfigError("Name a feed and a file: incoming check FEED FILE --diff")
     if not feed:
         check_project(project)
         say(f"{project.path} is valid: {len(project.feeds)} feed(s).")
@@ -169,7 +177,7 @@ def check(
     failed = False
     for file in files:
         try:
-            say("\n".join(check_file(project, feed, file)))
+            say("\n".join(check_file(project, feed, file, diff=diff)))
         except (FileFault, PluginFault) as fault:
             complain(str(fault))
             failed = True
@@ -179,7 +187,7 @@ def check(
 @app.command(epilog=examples("doctor"))
 def doctor(context: typer.Context) -> None:
     """Check that ledger, rows and archives agree. Also folders, space, connections and tables."""
-    from incoming_pipeline.commands.doctor import examine
+    from incoming_pipeline.commands.doctor import examine, latest_changes
 
     project, healthy = open_project(context), True
     for group in project.groups.values():
@@ -187,5 +195,7 @@ def doctor(context: typer.Context) -> None:
         say(f"{group.name}: {f'{len(problems)} problem(s)' if problems else 'ok'}")
         for problem in problems:
             say(indented(problem))
+        for line in latest_changes(group):
+            say(indented(line))
         healthy = healthy and not problems
     raise typer.Exit(int(not healthy))

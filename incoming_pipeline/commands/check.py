@@ -1,18 +1,26 @@
 """`check`: reading and validating as a load would, and changing nothing."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from incoming_pipeline.config import Project
+from incoming_pipeline.config import Feed, Project
+from incoming_pipeline.databases import Database, Diff, Example
 from incoming_pipeline.delivery.connection import read_only
-from incoming_pipeline.delivery.guards import failed_guards
+from incoming_pipeline.delivery.guards import failed_guards, too_many_removed
+from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import require_date_and_number
 from incoming_pipeline.delivery.staging import Source, about, require_loadable, stage, target_of
 from incoming_pipeline.delivery.user_code import import_plugins
 from incoming_pipeline.model.errors import ConfigError, FileFault
+from incoming_pipeline.model.ledger import Changed
 from incoming_pipeline.model.names import printable, shown
 from incoming_pipeline.model.sections import place
+from incoming_pipeline.model.table import Table
+from incoming_pipeline.model.types import TEXT
 from incoming_pipeline.reporting.alerts import is_destination
+from incoming_pipeline.validation import Staged
+from incoming_pipeline.validation.report import quoted
 
 _REJECTS_SHOWN = 5
 
@@ -26,7 +34,7 @@ def check_project(project: Project) -> None:
             raise ConfigError(f"{project.path}: alerts[{number}] is not a URL that Apprise knows.")
 
 
-def check_file(project: Project, name: str, path: Path) -> list[str]:
+def check_file(project: Project, name: str, path: Path, *, diff: bool = False) -> list[str]:
     """What a load would make of the file. Raises FileFault if it would not load."""
     feed, group, file_name = project.feed(name), project.group_of(name), printable(path.name)
     if not path.is_file():
@@ -56,4 +64,35 @@ def check_file(project: Project, name: str, path: Path) -> list[str]:
                     else ":"
                 )
                 lines.append(f"  {place(row['line'], staged.sections)}{where} {row['reason']}")
+        if diff:
+            with read_only(group) as database:
+                lines += (f"  {line}" for line in _diff(database, feed, staged))
         return lines
+
+
+def _diff(database: Database, feed: Feed, staged: Staged) -> Iterator[str]:
+    if table := database.describe(feed.table_name):
+        found = mode_of(feed).diff(database, feed, table, staged)
+    else:
+        found = Diff(Changed(inserted=sum(rows.height for rows in staged.rows())))
+    yield f"{feed.table_name} would have {found.changed}"
+    kinds = {"insert": found.inserted, "update": found.updated, "delete": found.deleted}
+    for verb, examples in kinds.items():
+        yield from dict.fromkeys(f"  {verb} {_example(example, table)}" for example in examples)
+    if problem := too_many_removed(database, feed, found.changed, is_written=False):
+        yield f"The feed would block, as {problem}."
+
+
+def _example(example: Example, table: Table | None) -> str:
+    def spelled(name: str, value: object) -> str:
+        if value is None:
+            return "null"
+        column = table and table.column(name)
+        return quoted(str(value)) if column and column.type == TEXT else shown(str(value))
+
+    key = ", ".join(f"{name} {spelled(name, value)}" for name, value in example.key.items())
+    changes = ", ".join(
+        f"{name} {spelled(name, old)} -> {spelled(name, new)}"
+        for name, (old, new) in example.changes.items()
+    )
+    return f"{key}: {changes}" if changes else key

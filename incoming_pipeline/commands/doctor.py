@@ -2,13 +2,15 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.delivery import ledger_check
 from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.delivery.fetching.fetcher import Fetcher
 from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.seen_before import loaded_here
 from incoming_pipeline.delivery.staging import target_of
 from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import Locked, lock_feed
@@ -57,6 +59,17 @@ def _origin_problems(project: Project, feed: Feed) -> Iterator[str]:
                 fetcher.look()
         except (IncomingError, OSError) as error:
             yield f"{feed.name}: {error}"
+
+
+def latest_changes(group: FeedGroup) -> Iterator[str]:
+    """What the latest delivery did to each table in which files overwrite each other."""
+    if feeds := [feed for feed in group.feeds if not mode_of(feed).can_undo]:
+        # Whatever is in the way here, `examine` reports.
+        with suppress(IncomingError, OSError), read_only(group) as database:
+            for feed in feeds:
+                for entry in loaded_here(feed, database.ledger, limit=1):
+                    if entry.changed:
+                        yield f"{feed.table_name}, by {entry.label}: {entry.changed}"
 
 
 def _folder_problems(feed: Feed) -> Iterator[str]:
@@ -114,11 +127,13 @@ def _table_problems(locked: Locked, feed: Feed, entries: list[Entry]) -> Iterato
         return
     table, mode = target_of(feed, locked.database).table, mode_of(feed)
     try:
-        deletes = mode.deletes or feed.on_same_name == "replace"
-        locked.database.try_writing(table, deletes=deletes, updates=mode.updates)
+        deletes = mode.deletes or feed.history or feed.on_same_name == "replace"
+        locked.database.try_writing(
+            table, deletes=deletes, updates=mode.updates, stages=mode.stages
+        )
     except IncomingError as error:
         yield f"{feed.name}: {error}"
-    for column in feed.columns if table.exists and not feed.transform else ():
+    for column in feed.stored(feed.columns) if table.exists and not feed.transform else ():
         if not table.column(column.name):
             yield (
                 f"{feed.name}: {table.name} has no column {column.name}. Correct columns, or run: "
@@ -136,10 +151,7 @@ def _row_problems(locked: Locked, feed: Feed, table: Table, entries: list[Entry]
         yield f"{absent} To rebuild it, {replay}"
     # Users' SQL is free to move rows out of the table that it is given.
     elif not group.runs_user_sql and not feed.process and not locked.project.rivals_of(feed):
-        for entry, found in mode.mismatches(
-            feed, table, entries, locked.database.count_rows(table)
-        ):
-            expected = entry.rows_loaded if entry.status == "loaded" else 0
+        for entry, expected, found in mode.mismatches(locked.database, feed, table, entries):
             went = entry.table_name and not feed.has_table(entry.table_name)
             yield (
                 f"{_subject(entry)} should have {expected:,} rows in {table.name}, but has "

@@ -14,6 +14,7 @@ from incoming_pipeline.delivery.claim import new_claim
 from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.delivery.driver import Driver, Observer
 from incoming_pipeline.delivery.ledger_check import require_agreement
+from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.overlap import in_background
 from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
 from incoming_pipeline.delivery.states import STEPS, Claim, State, Step
@@ -240,6 +241,8 @@ def check_settings(group: FeedGroup, database: Database) -> None:
         require_keys(feed)
         if not feed.handler and not feed.columns:
             import_module("incoming_pipeline.delivery.staging").target_of(feed, database)
+        elif not mode_of(feed).can_undo and (table := database.describe(feed.table_name)):
+            mode_of(feed).require_table(feed, table)
 
 
 def try_to_start(project: Project, group: FeedGroup, timeout: float | None = None) -> None:

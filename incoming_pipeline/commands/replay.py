@@ -1,6 +1,8 @@
 """`replay`: rebuilding a feed's rows from its archives, all or nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 from itertools import chain, groupby
 
 from incoming_pipeline.commands.rewinding import (
@@ -14,7 +16,7 @@ from incoming_pipeline.commands.rewinding import (
 from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.delivery import ledger_cache, writer
 from incoming_pipeline.delivery.ledger_check import describe_lost, unknown_archives
-from incoming_pipeline.delivery.modes import mode_of, require_file_ids
+from incoming_pipeline.delivery.modes import instant_of, mode_of, require_file_ids
 from incoming_pipeline.delivery.staging import Source, require_loadable, stage_set, target_of
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.work import Locked
@@ -84,6 +86,8 @@ def _plan(
             raise Refused(f"{group.name} cannot be replayed: {problem}")
         own = [entry for entry in loaded if entry.feed == feed.name]
         table = database.describe(feed.table_name) if own else None
+        if table:
+            mode_of(feed).require_table(feed, table)
         if table and not mode_of(feed).is_whole_table:
             require_file_ids(database, table)
         if table and mode_of(feed).can_undo and not (with_sql or force):
@@ -113,8 +117,16 @@ def _sets(group: FeedGroup, entries: list[Entry], *, with_sql: bool) -> Sets:
     editions = [(group.feed(entry.feed).edition_of(entry.file_name), entry) for entry in entries]
     if any(today != (entry.file_time, entry.file_number) for today, entry in editions):
         sets.sort(key=lambda each: order_key(group.feed(each[0].feed), each[0].file_name)[:2])
-    only_last_counts = not with_sql and all(mode_of(feed).is_whole_table for feed in group.feeds)
+    # A file that was forced in late, before the feed kept a history, goes where its date says.
+    if feed := next((feed for feed in group.feeds if feed.history and feed.date_in_name), None):
+        sets.sort(key=lambda each: _date(feed, each))
+    only_last_counts = not with_sql and all(mode_of(f).only_last_counts for f in group.feeds)
     return sets[-1:] if only_last_counts else sets
+
+
+def _date(feed: Feed, members: list[Entry]) -> datetime:
+    dates = (feed.date_of(entry.file_name) for entry in members if entry.feed == feed.name)
+    return next(filter(None, dates), datetime.min)
 
 
 def _describe(group: FeedGroup, sets: Sets, dropped: list[Entry], *, with_sql: bool) -> str:
@@ -141,7 +153,7 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
         for feed in group.feeds:
             if table := database.describe(feed.table_name):
                 ever = database.ledger.find(feed=feed.name, status=("loaded", "undone"))
-                mode_of(feed).clear(database, table, ever)
+                mode_of(feed).clear(database, feed, table, ever)
         for members in _staged(locked, sets):
             for entry, staged in members:
                 if entry.rows_rejected:
@@ -150,9 +162,19 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
                 database.ledger.update(
                     entry.id, only_if=None, table_name=table_name, **staged.counts.columns
                 )
-            files = [writer.File(group.feed(entry.feed), entry, rows) for entry, rows in members]
-            writer.write(locked, files, with_sql=with_sql)
+            files = [_file(group.feed(entry.feed), entry, rows) for entry, rows in members]
+            written = writer.write(locked, files, with_sql=with_sql)
+            for entry in (file.entry for file in files):
+                counts = written[entry.id].changed.columns
+                database.ledger.update(
+                    entry.id, only_if=None, valid_from=entry.valid_from, **counts
+                )
         mark_undone(database.ledger, [entry.id for entry in dropped], "undone by replay")
+
+
+def _file(feed: Feed, entry: Entry, rows: Staged) -> writer.File:
+    instant = instant_of(feed, entry.file_name, entry.valid_from or entry.loaded_at)
+    return writer.File(feed, replace(entry, valid_from=instant or entry.valid_from), rows)
 
 
 def _staged(locked: Locked, sets: Sets) -> Iterator[list[tuple[Entry, Staged]]]:

@@ -1,6 +1,7 @@
 """A feed's settings."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -14,6 +15,7 @@ from incoming_pipeline.config.address import Address
 from incoming_pipeline.config.column import Column
 from incoming_pipeline.config.fetch import Decrypt, Fetch
 from incoming_pipeline.config.format import Format
+from incoming_pipeline.config.modes import ModeName, Operation, check_mode
 from incoming_pipeline.config.names import date_finder, find_date
 from incoming_pipeline.config.values import (
     Cron,
@@ -90,10 +92,16 @@ class FeedSettings(Settings):
     """How the files are laid out."""
     columns: tuple[Column, ...] = ()
     """By default, the existing table's."""
-    mode: Literal["append", "replace", "upsert"] = "append"
+    mode: ModeName = "append"
     """What a file does to the rows that the table has."""
     key: Texts = ()
-    """The columns that identify a row, for upsert."""
+    """The columns that identify a row, for upsert, snapshot and changes."""
+    operation: Operation | None = None
+    """For changes: the column that says what each record does, and its values."""
+    replace_by: Texts = ()
+    """For replace: only the rows that share these columns' values with a record are deleted."""
+    history: bool = False
+    """Keep each key's earlier rows, with _valid_from and _valid_to."""
     before_sql: Texts = ()
     """Statements to run in the load's transaction, before the rows."""
     after_sql: Texts = ()
@@ -109,7 +117,7 @@ class FeedSettings(Settings):
     on_failure: Literal["block", "continue"] = "block"
     """Whether a bad file stops the feed or is set aside."""
     on_empty: Literal["load", "block", "skip"] | None = None
-    """What to do with a file that has no records. By default block for replace, else load."""
+    """What to do with a file that has no records. By default block if it would delete rows."""
     on_duplicate: Literal["skip", "block", "load"] | None = None
     """What to do with the bytes of a loaded file."""
     on_same_name: Literal["skip", "block", "load", "replace"] | None = None
@@ -225,6 +233,30 @@ class Feed(FeedSettings):
         """`decrypt`, with whole paths."""
         return self.decrypt and self.decrypt.from_folder(self.root)
 
+    @property
+    def needed_of_rejects(self) -> tuple[str, ...]:
+        """The columns that tell which stored rows a rejected record keeps from being removed."""
+        return self.key if self.mode == "snapshot" else self.withheld_together
+
+    @property
+    def withheld_together(self) -> tuple[str, ...]:
+        """Records that share these columns' values load all or none."""
+        return self.key if self.operation else self.replace_by
+
+    @property
+    def replaces_by_name(self) -> bool:
+        """Whether a file's name says which rows it replaces."""
+        from_name = {column.name for column in self.columns if column.is_from_name}
+        return bool(self.replace_by) and from_name.issuperset(self.replace_by)
+
+    @property
+    def needs_its_own_table(self) -> bool:
+        return bool(self.needed_of_rejects) or self.history
+
+    def stored(self, columns: Iterable[Column]) -> tuple[Column, ...]:
+        """These columns, less that of the `operation`."""
+        return tuple(c for c in columns if not self.operation or c.name != self.operation.column)
+
     def date_of(self, file_name: str) -> datetime | None:
         return find_date(file_name, self.date_in_name) if self.date_in_name else None
 
@@ -241,17 +273,8 @@ class Feed(FeedSettings):
         return next((rule for rule in self.process if name_matches(file_name, rule.pattern)), None)
 
     @model_validator(mode="after")
-    def _mode_has_its_key(self) -> Self:
-        if self.mode == "upsert" and not self.key:
-            raise SettingError(
-                "upsert needs the columns that identify a row. Add key: [...]", "mode"
-            )
-        if self.key and self.mode != "upsert":
-            raise SettingError("it is for mode: upsert. Set that, or use unique on a column", "key")
-        names = [column.name for column in self.columns]
-        for name in self.key:
-            if names and name not in names:
-                raise SettingError(f"{name} is not among the columns: {', '.join(names)}", "key")
+    def _mode_has_its_settings(self) -> Self:
+        check_mode(self)
         return self
 
     @model_validator(mode="after")

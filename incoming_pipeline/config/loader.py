@@ -50,7 +50,7 @@ def load_project(path: Path) -> Project:
     _check_earlier_names(source, feeds)
     _check_folders(source, feeds.values())
     check_origins(source, document.defaults.fetch, feeds.values())
-    return Project(
+    project = Project(
         path=source.path,
         feeds=feeds,
         groups=build_groups(source, feeds, document.groups, databases),
@@ -58,6 +58,8 @@ def load_project(path: Path) -> Project:
         alerts=document.alerts,
         logging=document.logging,
     )
+    _check_tables(source, project)
+    return project
 
 
 def _report(source: Source, found: Iterable[tuple[Location, str]]) -> ConfigError:
@@ -107,6 +109,16 @@ def _check_earlier_names(source: Source, feeds: dict[str, Feed]) -> None:
         ):
             problem = f"the ledger of {feed.was} belongs to the feed {owners[feed.was]}. Remove it"
             raise source.error(("feeds", feed.name, "was"), problem)
+
+
+def _check_tables(source: Source, project: Project) -> None:
+    for feed in project.feeds.values():
+        if feed.needs_its_own_table and (rivals := project.rivals_of(feed)):
+            problem = (
+                f"{rivals[0].name} writes to {feed.table_name} too, but snapshot, changes, "
+                "replace_by and history need a table to themselves. Give each feed its own"
+            )
+            raise source.error(("feeds", feed.name, "table"), problem)
 
 
 def _check_folders(source: Source, feeds: Iterable[Feed]) -> None:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from incoming_pipeline.databases.session import Session
@@ -67,6 +68,9 @@ class Backend(Session):
     def qualified(self, table: Relation) -> str:
         """The full name, which means the same whatever users' SQL does to the search path."""
         return ".".join(self.quote(part) for part in (table.schema, table.name) if part)
+
+    def column_of(self, table: Relation, name: str) -> str:
+        return f"{self.quote(table.name)}.{self.quote(name)}"
 
     def split(self, name: str) -> tuple[str | None, str]:
         schema, _, table = name.rpartition(".")
@@ -268,10 +272,15 @@ class Backend(Session):
 
     # Upserts
 
-    def create_stage(self, table: Relation, key: Sequence[str]) -> Relation:
+    @contextmanager
+    def allowing_stages(self) -> Iterator[None]:
+        """Temporary tables may be written in here, though the connection only reads."""
+        yield
+
+    def create_stage(self, table: Relation, key: Sequence[str], name: str = STAGE) -> Relation:
         """An empty temporary table with these columns, of the very same types."""
-        self.query(f"CREATE TEMPORARY TABLE {STAGE} AS {self.no_rows(table)}")
-        return replace(table, schema=self.temporary_schema, name=STAGE)
+        self.query(f"CREATE TEMPORARY TABLE {name} AS {self.no_rows(table)}")
+        return replace(table, schema=self.temporary_schema, name=name)
 
     def no_rows(self, table: Relation) -> str:
         return f"SELECT {self.quote_all(table.names)} FROM {self.qualified(table)} WHERE 1 = 0"
@@ -283,14 +292,29 @@ class Backend(Session):
         """The expression in a form that compares byte for byte, whatever its collation."""
         return expression
 
-    def update_from(self, table: Relation, stage: Relation, names: Sequence[str], on: str) -> int:
-        source = self.quote(stage.name)
-        values = ", ".join(f"{name} = {source}.{name}" for name in map(self.quote, names))
-        target = self.qualified(table)
+    def instant(self, moment: datetime) -> str:
+        """As a literal for a timestamptz column."""
+        return f"'{moment.astimezone(UTC)}'"
+
+    @contextmanager
+    def without_unchanged(self, table: Relation, stage: Relation, same: str) -> Iterator[Relation]:
+        """The stage less any of the rows that the table has already, where that saves time."""
+        yield stage
+
+    def update_where(
+        self, table: Relation, other: Relation | None, values: Mapping[str, str], where: str
+    ) -> int:
+        """Set columns to expressions. Those and the condition may name the other table."""
+        settings = ", ".join(f"{self.quote(name)} = {value}" for name, value in values.items())
+        target, source = self.qualified(table), f" FROM {self.qualified(other)}" if other else ""
         return self.change(
-            f"UPDATE{self.on_conflict(target)} {target} SET {values} "
-            f"FROM {self.qualified(stage)} WHERE {on}"
+            f"UPDATE{self.on_conflict(target)} {target} SET {settings}{source} WHERE {where}"
         )
+
+    def delete_where(self, table: Relation, other: Relation | None, where: str) -> int:
+        if other:
+            where = f"EXISTS (SELECT 1 FROM {self.qualified(other)} WHERE {where})"
+        return self.change(f"DELETE FROM {self.qualified(table)} WHERE {where}")
 
     def insert_unmatched(self, table: Relation, stage: Relation, on: str) -> int:
         target, names = self.qualified(table), self.quote_all(table.names)

@@ -3,25 +3,31 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from datetime import datetime
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.config import Column
-from incoming_pipeline.databases.backend import Backend, Relation, gathered
+from incoming_pipeline.databases.backend import STAGE, Backend, Relation, gathered
+from incoming_pipeline.databases.diff import Diff, diff
+from incoming_pipeline.databases.history import History
 from incoming_pipeline.databases.ledger import Ledger
 from incoming_pipeline.databases.migration import Migration, plan_migration
 from incoming_pipeline.databases.permissions import try_writing
 from incoming_pipeline.databases.session import Row
-from incoming_pipeline.databases.upsert import upsert
+from incoming_pipeline.databases.stage import Stage
+from incoming_pipeline.databases.upsert import Stages, Upsert, UpsertOptions
 from incoming_pipeline.model.errors import ConfigError, DatabaseFault, Refused
-from incoming_pipeline.model.table import FILE_ID, LINE, Table, TableColumn
-from incoming_pipeline.model.types import INTEGER
+from incoming_pipeline.model.ledger import Changed
+from incoming_pipeline.model.table import FILE_ID, LINE, VALID_FROM, VALID_TO, Table, TableColumn
+from incoming_pipeline.model.types import INTEGER, TIMESTAMPTZ
 
 if TYPE_CHECKING:
     import polars as pl
 
 IDS_PER_STATEMENT = 1000
 BYTES_OF_SMALL_FILES = 2_000_000
+_PLAIN = UpsertOptions()
 
 
 class Database:
@@ -45,21 +51,28 @@ class Database:
         found = self._backend.find(table)
         return Table(table, found.columns) if found else None
 
-    def plan(self, table: str, columns: Sequence[Column], key: Sequence[str]) -> Table:
+    def plan(
+        self, table: str, columns: Sequence[Column], key: Sequence[str], *, history: bool = False
+    ) -> Table:
         """The existing table, else exactly the one that `create` would make."""
-        return self.describe(table) or Table(table, self._new_columns(columns, key), exists=False)
+        if existing := self.describe(table):
+            return existing
+        return Table(table, self._new_columns(columns, key, history=history), exists=False)
 
-    def create(self, table: str, columns: Sequence[Column], key: Sequence[str]) -> Table:
+    def create(
+        self, table: str, columns: Sequence[Column], key: Sequence[str], *, history: bool = False
+    ) -> Table:
         """Create the table and its schema, if they are missing."""
         backend = self._backend
         if backend.in_transaction and not backend.rolls_back_ddl:
             raise RuntimeError("DDL commits on some databases: create tables before a transaction")
         if existing := self.describe(table):
             return existing
-        planned, name = self._new_columns(columns, key), backend.split(table)[1]
+        planned, name = self._new_columns(columns, key, history=history), backend.split(table)[1]
         schema = self.create_schema(table)
         with backend.changing_schema(name):
             if not backend.find(table):
+                key = [*key, VALID_FROM] if history else key
                 backend.create_table(
                     Relation(schema, name, planned), key if backend.uses_indexes else ()
                 )
@@ -101,9 +114,18 @@ class Database:
                 schema = found.schema if (found := backend.find(table)) else backend.default_schema
             backend.hold_lock(f"table {schema}.{name}".lower())
 
-    def try_writing(self, table: Table, *, deletes: bool, updates: bool) -> None:
+    def try_writing(
+        self, table: Table, *, deletes: bool, updates: bool, stages: bool = False
+    ) -> None:
         """Raise DatabaseFault if the ledger or the table could not be written. Changes nothing."""
-        try_writing(self._backend, self.ledger.schema, table, deletes=deletes, updates=updates)
+        try_writing(
+            self._backend,
+            self.ledger.schema,
+            table,
+            deletes=deletes,
+            updates=updates,
+            stages=stages,
+        )
 
     def lend(self) -> AbstractContextManager[None]:
         """Around users' SQL or a handler: raises CommittedMidway if it ends the transaction."""
@@ -135,22 +157,62 @@ class Database:
         rows: Iterable["pl.DataFrame"],
         file_id: int,
         key: Sequence[str],
-        absent: Sequence[str] = (),
-    ) -> tuple[int, int]:
-        """Insert new keys and update changed rows. Gives the two counts."""
+        options: UpsertOptions = _PLAIN,
+    ) -> Changed:
+        """Insert new keys, update changed rows, and delete the keys that `options` say."""
         with self.transaction():
-            if not (load := self._prepare(table, _fitted(table, rows, file_id))):
-                return 0, 0
-            target, frames = load
-            loaded = Table(table.name, target.columns)
-            columns = [_column(loaded, name) for name in key]
-            return upsert(self._backend, target, frames, columns, absent)
+            stages = self._stages(table, rows, file_id, key, options)
+            changed = self._upsert(table, options.instant).apply(stages)
+            stages.drop()
+            return changed
+
+    def diff(
+        self,
+        table: Table,
+        rows: Iterable["pl.DataFrame"],
+        key: Sequence[str],
+        options: UpsertOptions,
+    ) -> Diff:
+        """What `upsert` would do. It writes only temporary tables, so a reader may ask."""
+        with self._backend.allowing_stages(), self.transaction():
+            stages = self._stages(table, rows, 0, key, options)
+            columns = [_column(table, name) for name in key]
+            found = diff(self._upsert(table, options.instant), stages, columns)
+            stages.drop()
+            return found
+
+    def delete_sharing(
+        self, table: Table, values: Iterable["pl.DataFrame"], file_id: int, names: Sequence[str]
+    ) -> int:
+        """Delete the rows of other deliveries that have some of these values in these columns."""
+        backend = self._backend
+        with self.transaction():
+            if not (stage := self._stage_keys(STAGE, table, values, names)):
+                return 0
+            where = stage.matches
+            if column := table.column(FILE_ID):
+                where += f" AND COALESCE({stage.stored(column)}, '0') <> '{file_id:d}'"
+            deleted = backend.delete_where(stage.table, stage.rows, where)
+            stage.drop()
+            return deleted
+
+    def rewind(self, table: Table, instant: datetime, *, inclusive: bool) -> None:
+        """Take back a history's changes after this instant and, if `inclusive`, those at it."""
+        with self.transaction():
+            History(self._backend, self._for_writing(table), instant).rewind(inclusive=inclusive)
+
+    def count_current(self, table: Table, *, history: bool = False) -> int:
+        """Its rows or, with `history`, those that are still open."""
+        backend = self._backend
+        target = backend.qualified(self._existing(table.name, backend.find(table.name)))
+        where = f" WHERE {backend.quote(_column(table, VALID_TO).name)} IS NULL" if history else ""
+        return int(backend.query(f"SELECT COUNT(*) FROM {target}{where}")[0][0])
 
     def delete(self, table: Table, file_ids: Collection[int] | None = None) -> int:
         """Delete these deliveries' rows, or all rows. TRUNCATE commits on some databases."""
         backend = self._backend
         with self.transaction():
-            target = self._existing(table.name, backend.find_for_writing(table.name))
+            target = self._for_writing(table)
             delete = f"DELETE FROM {backend.qualified(target)}"
             if file_ids is None:
                 return backend.change(delete)
@@ -198,10 +260,13 @@ class Database:
         return f"ALTER TABLE {target} {backend.add_column_words} {FILE_ID} {native}"
 
     def _new_columns(
-        self, columns: Sequence[Column], key: Sequence[str]
+        self, columns: Sequence[Column], key: Sequence[str], *, history: bool = False
     ) -> tuple[TableColumn, ...]:
         made = []
         declared = [(column.name, column.type) for column in columns]
+        if history:
+            declared += [(VALID_FROM, TIMESTAMPTZ), (VALID_TO, TIMESTAMPTZ)]
+            key = [*key, VALID_FROM]
         for name, type in (*declared, (FILE_ID, INTEGER), (LINE, INTEGER)):
             self._backend.check_name(name)
             width = self._backend.key_characters // len(key) if name in key else None
@@ -214,6 +279,45 @@ class Database:
             raise DatabaseFault(f"database {self._backend.url.name} has no table {name}")
         return found
 
+    def _for_writing(self, table: Table) -> Relation:
+        return self._existing(table.name, self._backend.find_for_writing(table.name))
+
+    def _upsert(self, table: Table, instant: datetime | None) -> Upsert:
+        target = self._for_writing(table)
+        return History(self._backend, target, instant) if instant else Upsert(self._backend, target)
+
+    def _stages(
+        self,
+        table: Table,
+        rows: Iterable["pl.DataFrame"],
+        file_id: int,
+        key: Sequence[str],
+        options: UpsertOptions,
+    ) -> Stages:
+        if instant := options.instant:
+            rows = (_opened_at(frame, instant) for frame in rows)
+        stage = None
+        if load := self._prepare(table, _fitted(table, rows, file_id)):
+            target, frames = load
+            # A key's new row keeps what the database would not fill and the file does not give.
+            others = (c for c in table.columns if c.name not in target.names and not c.has_default)
+            carried = [c for c in others if c != table.column(VALID_TO)] if instant else []
+            columns = [_column(Table(table.name, target.columns), name) for name in key]
+            stage = Stage.fill(self._backend, STAGE, target, frames, columns, carried)
+            options = replace(options, absent=[*options.absent, *(c.name for c in carried)])
+        deleted = self._stage_keys(f"{STAGE}_deleted", table, options.deleted, key)
+        spared = self._stage_keys(f"{STAGE}_spared", table, options.spared or (), key)
+        return Stages(stage, deleted, spared, options)
+
+    def _stage_keys(
+        self, name: str, table: Table, keys: Iterable["pl.DataFrame"], key: Sequence[str]
+    ) -> Stage | None:
+        names = [_column(table, each).name for each in key]
+        frames = (_only(names, frame) for frame in _fitted(table, keys, 0))
+        if not (load := self._prepare(table, frames)):
+            return None
+        return Stage.fill(self._backend, name, *load, load[0].columns)
+
     def _prepare(
         self, table: Table, frames: Iterator["pl.DataFrame"]
     ) -> tuple[Relation, Iterator["pl.DataFrame"]] | None:
@@ -221,7 +325,7 @@ class Database:
         then = {column.name: column for column in table.columns}
         if (first := next(frames, None)) is None:
             return None
-        target = self._existing(table.name, self._backend.find_for_writing(table.name))
+        target = self._for_writing(table)
         now = {column.name: column for column in target.columns}
         for name in first.columns:
             if name not in now or not _same_limits(now[name], then[name]):
@@ -277,7 +381,18 @@ def _fit(
     return pl.DataFrame(fitted)
 
 
+def _opened_at(frame: "pl.DataFrame", instant: datetime) -> "pl.DataFrame":
+    import polars as pl
+
+    start = pl.Series(VALID_FROM, [instant], TIMESTAMPTZ.dtype).new_from_index(0, frame.height)
+    return frame.hstack([start])
+
+
 def _like(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
     if sorted(frame.columns) != sorted(names):
         raise DatabaseFault(f"one batch has the columns {names}, and another {frame.columns}")
+    return _only(names, frame)
+
+
+def _only(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
     return type(frame)([frame.get_column(name) for name in names])

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.databases.backend import Backend, Relation
-from incoming_pipeline.model.table import FILE_ID, LINE, Table, TableColumn
+from incoming_pipeline.model.table import FILE_ID, LINE, VALID_FROM, VALID_TO, Table, TableColumn
 from incoming_pipeline.model.types import INTEGER, MAX_PRECISION, ColumnType
 
 _DIGITS_OF_AN_INTEGER = 19
@@ -45,7 +45,7 @@ def plan_migration(
         else:
             added.append(backend.new_column(column.name, column.type))
     added += [backend.new_column(n, INTEGER) for n in (FILE_ID, LINE) if not stored.column(n)]
-    wanted = {FILE_ID, LINE, *(column.name.casefold() for column in columns)}
+    wanted = {FILE_ID, LINE, VALID_FROM, VALID_TO, *(column.name.casefold() for column in columns)}
     left += [
         f"{column.name} is not among the feed's columns, and is not dropped"
         for column in table.columns

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
@@ -262,9 +263,9 @@ class MySQL(Alchemy):
 
     # Upserts
 
-    def create_stage(self, table: Relation, key: Sequence[str]) -> Relation:
+    def create_stage(self, table: Relation, key: Sequence[str], name: str = STAGE) -> Relation:
         """With an index, as there are no hash joins in an UPDATE and the table may have none."""
-        stage = replace(table, schema=self.default_schema, name=STAGE)
+        stage = replace(table, schema=self.default_schema, name=name)
         width = self.key_characters // len(key)
         index = ", ".join(
             self.quote(column.name) + _prefix(column, width)
@@ -284,16 +285,29 @@ class MySQL(Alchemy):
     def exact_text(self, expression: str) -> str:
         return f"CAST({expression} AS BINARY)"
 
-    def update_from(self, table: Relation, stage: Relation, names: Sequence[str], on: str) -> int:
-        target, source = self.qualified(table), self.qualified(stage)
-        values = ", ".join(f"{target}.{name} = {source}.{name}" for name in map(self.quote, names))
-        return self.change(f"UPDATE {target} JOIN {source} ON {on} SET {values}")
+    def instant(self, moment: datetime) -> str:
+        return f"'{moment.astimezone(UTC).replace(tzinfo=None)}'"
+
+    def update_where(
+        self, table: Relation, other: Relation | None, values: Mapping[str, str], where: str
+    ) -> int:
+        if not other:
+            return super().update_where(table, other, values, where)
+        target, source = self.qualified(table), self.qualified(other)
+        settings = ", ".join(f"{target}.{self.quote(name)} = {to}" for name, to in values.items())
+        return self.change(f"UPDATE {target} JOIN {source} ON {where} SET {settings}")
+
+    def delete_where(self, table: Relation, other: Relation | None, where: str) -> int:
+        if not other:
+            return super().delete_where(table, other, where)
+        target = self.qualified(table)
+        return self.change(f"DELETE {target} FROM {target} JOIN {self.qualified(other)} ON {where}")
 
     def insert_unmatched(self, table: Relation, stage: Relation, on: str) -> int:
         """NOT EXISTS would scan a table with no index once for each staged row."""
         target, source = self.qualified(table), self.qualified(stage)
         names = self.quote_all(table.names)
-        self.change(f"DELETE {source} FROM {source} JOIN {target} ON {on}")
+        self.delete_where(stage, table, on)
         return self.change(f"INSERT INTO {target} ({names}) SELECT {names} FROM {source}")
 
 

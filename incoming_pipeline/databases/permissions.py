@@ -17,7 +17,13 @@ class _Tried(Exception):
 
 
 def try_writing(
-    backend: Backend, ledger_schema: str, table: Table, *, deletes: bool, updates: bool
+    backend: Backend,
+    ledger_schema: str,
+    table: Table,
+    *,
+    deletes: bool,
+    updates: bool,
+    stages: bool,
 ) -> None:
     if file := backend.url.file:
         _try_file(backend, file)
@@ -30,7 +36,7 @@ def try_writing(
         schema, name = backend.split(table.name)
         with _trying(backend, f"create table {table.name}"):
             backend.try_creating(Relation(schema or backend.default_schema, name, table.columns))
-    if updates:
+    if updates or stages:
         with _trying(backend, "create a temporary table"):
             if source := found or backend.find_in(ledger_schema, STATE.name):
                 first = replace(source, columns=source.columns[:1])

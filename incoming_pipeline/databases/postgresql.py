@@ -5,7 +5,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -252,6 +252,18 @@ class PostgreSQL(Alchemy):
         sql = f"{self.insert_sql(table, rows[0], len(rows))} ON CONFLICT DO NOTHING RETURNING id"
         inserted = self.query(sql, [value for row in rows for value in row.values()])
         return [cast(int, row["id"]) for row in rows if (row["id"],) not in inserted]
+
+    @contextmanager
+    def without_unchanged(self, table: Relation, stage: Relation, same: str) -> Iterator[Relation]:
+        """One join of the two large tables, where each later statement would make its own."""
+        fewer = replace(stage, name=f"{stage.name}_changed")
+        self.query(
+            f"CREATE TEMPORARY TABLE {fewer.name} AS SELECT * FROM {self.qualified(stage)} "
+            f"WHERE NOT EXISTS (SELECT 1 FROM {self.qualified(table)} WHERE {same})"
+        )
+        self.query(f"ANALYZE {self.qualified(fewer)}")
+        yield fewer
+        self.drop_stage(fewer)
 
     def exact_text(self, expression: str) -> str:
         return f'CAST({expression} AS text) COLLATE "C"'

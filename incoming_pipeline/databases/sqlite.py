@@ -3,7 +3,8 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -14,7 +15,7 @@ import sqlalchemy as sa
 
 from incoming_pipeline.databases import sqlite_widening
 from incoming_pipeline.databases.alchemy import ROWS_PER_INSERT, Alchemy
-from incoming_pipeline.databases.backend import Relation
+from incoming_pipeline.databases.backend import STAGE, Relation
 from incoming_pipeline.databases.file_locks import locks_on, wait_for_program
 from incoming_pipeline.databases.limits import decimal_column
 from incoming_pipeline.databases.session import Row
@@ -215,6 +216,20 @@ class SQLite(Alchemy):
                             f"table {table.name}: a trigger dropped rows, which would count as "
                             "loaded. Remove its RAISE(IGNORE), or drop them in a `transform`"
                         )
+
+    @contextmanager
+    def allowing_stages(self) -> Iterator[None]:
+        self.query("PRAGMA query_only = 0")
+        try:
+            yield
+        finally:
+            self._set_up(self._driver_connection)
+
+    def create_stage(self, table: Relation, key: Sequence[str], name: str = STAGE) -> Relation:
+        """With an index, or a search for each stored key would read all of it."""
+        stage = super().create_stage(table, key, name)
+        self.query(f"CREATE INDEX temp.{name}_key ON {name} ({self.quote_all(key)})")
+        return stage
 
     def exact_text(self, expression: str) -> str:
         return f"{expression} COLLATE BINARY"

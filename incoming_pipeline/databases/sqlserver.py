@@ -132,8 +132,8 @@ class SQLServer(Alchemy):
     def limit(self, count: int) -> str:
         return f"OFFSET 0 ROWS FETCH NEXT {count} ROWS ONLY"
 
-    def create_stage(self, table: Relation, key: Sequence[str]) -> Relation:
-        stage = replace(table, schema="", name=f"#{STAGE}")
+    def create_stage(self, table: Relation, key: Sequence[str], name: str = STAGE) -> Relation:
+        stage = replace(table, schema="", name=f"#{name}")
         # The union keeps the copy from inheriting an IDENTITY.
         self.query(
             f"SELECT * INTO {self.qualified(stage)} "

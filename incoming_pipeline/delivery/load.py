@@ -1,17 +1,21 @@
 """The third step: the rows, the ledger and users' SQL, in one transaction."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery import writer
-from incoming_pipeline.delivery.guards import failed_guards
-from incoming_pipeline.delivery.modes import Changes
+from incoming_pipeline.delivery.guards import failed_guards, too_many_removed
+from incoming_pipeline.delivery.modes import Changes, Rows, instant_of
 from incoming_pipeline.delivery.states import Delivery
 from incoming_pipeline.delivery.validate import needs_rows, stage_claim
 from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.folders.archives import archive_time
 from incoming_pipeline.model.errors import AlreadyRecorded, GuardStop
 from incoming_pipeline.model.ledger import Counts, Entry
+from incoming_pipeline.model.names import shown
 from incoming_pipeline.validation import Staged
 
 
@@ -24,7 +28,7 @@ def load(work: Work) -> None:
     commit(work, work.staged)
 
 
-def commit(work: Work, rows: Mapping[int, writer.Rows]) -> None:
+def commit(work: Work, rows: Mapping[int, Rows]) -> None:
     """The transaction itself. `rows` has each delivery's, by its id."""
     database, claim = work.database, work.claim
     stops: dict[str, str] = {}
@@ -34,38 +38,51 @@ def commit(work: Work, rows: Mapping[int, writer.Rows]) -> None:
         if file.feed.handler:
             delivery.counts = Counts(loaded=changes.inserted)
         delivery.note = "; ".join(filter(None, [changes.note, delivery.note])) or None
-        failed = failed_guards(file.feed, delivery.counts, changes, replaces=bool(file.replaces))
+        delivery.changed_rows = changes.changed
+        failed = failed_guards(file.feed, delivery.counts, replaces=bool(file.replaces))
+        if problem := too_many_removed(database, file.feed, changes.changed, is_written=True):
+            path = shown(shlex.quote(str(work.path_of(delivery))))
+            check = f"To see which, run: incoming check {file.feed.name} {path} --diff"
+            failed[f"{file.feed.name}.max_removed"] = f"{problem}.\n{check}"
         for guard, problem in failed.items():
             if guard not in claim.passed_guards and not claim.is_recovered:
-                stops[guard] = f"{delivery.label}: {problem}."
+                stops[guard] = f"{delivery.label}: {problem}"
         return not stops
 
     with database.transaction():
         writer.lock_tables(work)
+        _set_instants(work)
         database.ledger.begin_all([claim.entry(delivery) for delivery in claim.deliveries])
         written = writer.write(work, _to_write(work, rows), passes=passes)
         work.require_unchanged()
         if stops:
             raise GuardStop("\n".join(stops.values()), list(stops))
-        entries = [_final_entry(work, feed, d, written.get(d.id)) for feed, d, _ in work.files()]
+        entries = [_final_entry(work, feed, d, d.id in written) for feed, d, _ in work.files()]
         if not database.ledger.record_all(entries):
             raise AlreadyRecorded(f"{claim.names} is in the ledger already.")
 
 
-def _final_entry(work: Work, feed: Feed, delivery: Delivery, changes: Changes | None) -> Entry:
+def _set_instants(work: Work) -> None:
+    database, now = work.database, datetime.now(UTC)
+    for feed, delivery, _ in work.files():
+        if delivery.outcome != "loaded" or not feed.history:
+            continue
+        if work.claim.is_recovered:
+            arrived = archive_time(delivery.archive_name)
+            delivery.valid_from = instant = instant_of(feed, delivery.name, arrived)
+            # If only the ledger was restored, the table has the changes that are to load again.
+            if instant and (table := database.describe(feed.table_name)):
+                database.rewind(table, instant, inclusive=False)
+        else:
+            delivery.valid_from = instant_of(feed, delivery.name, now)
+
+
+def _final_entry(work: Work, feed: Feed, delivery: Delivery, is_written: bool) -> Entry:
     entry = work.claim.entry(delivery)
-    if changes is None:
-        return entry
-    return replace(
-        entry,
-        rule_status="pending" if feed.is_raw else None,
-        rows_inserted=changes.inserted,
-        rows_updated=changes.updated,
-        rows_deleted=changes.deleted,
-    )
+    return replace(entry, rule_status="pending") if is_written and feed.is_raw else entry
 
 
-def _to_write(work: Work, rows: Mapping[int, writer.Rows]) -> list[writer.File]:
+def _to_write(work: Work, rows: Mapping[int, Rows]) -> list[writer.File]:
     return [
         writer.File(feed, work.claim.entry(d), path if feed.handler else rows[d.id], d.replaces)
         for feed, d, path in work.files()

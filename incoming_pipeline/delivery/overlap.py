@@ -123,7 +123,6 @@ class RowStream:
     That load waits at the end of the rows, until it is told to commit or to roll back.
     """
 
-    absent: tuple[str, ...] = ()
     added_columns: tuple[Column, ...] = ()
 
     def __init__(self, work: Work) -> None:

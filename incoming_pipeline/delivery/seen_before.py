@@ -1,6 +1,7 @@
 """The rules for files seen before."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from incoming_pipeline.config import Feed
@@ -47,6 +48,12 @@ def loaded_here(feed: Feed, ledger: Ledger, **filters: Any) -> list[Entry]:
     return [entry for entry in every if _is_here(feed, entry)][:limit]
 
 
+def _newest_first(feed: Feed, ledger: Ledger, **filters: Any) -> Iterator[Entry]:
+    """As `loaded_here`, but the rest are read only if the first will not do."""
+    yield from loaded_here(feed, ledger, limit=1, **filters)
+    yield from loaded_here(feed, ledger, **filters)[1:]
+
+
 def _is_here(feed: Feed, entry: Entry) -> bool:
     return entry.table_name is None or feed.has_table(entry.table_name)
 
@@ -76,6 +83,7 @@ def _twin(feed: Feed, delivery: Delivery, ledger: Ledger) -> Entry | None:
         for search in searches
         for entry in ledger.find(feed=feed.name, status="loaded", **search, **edition)
         if _is_same_kind(feed, entry.file_name, delivery.name)
+        and mode_of(feed).overlap(feed, entry.file_name, delivery.name)
     ]
     twins.sort(key=lambda entry: (not _is_here(feed, entry), -entry.id))
     if not twins:
@@ -91,7 +99,11 @@ def _same_bytes(feed: Feed, delivery: Delivery, twin: Entry, ledger: Ledger) -> 
     if feed.on_duplicate == "block":
         return [f"has {same}, and on_duplicate is block"]
     if feed.on_duplicate is None and not mode_of(feed).can_undo:
-        latest = loaded_here(feed, ledger, limit=1)[0]
+        latest = next(
+            entry
+            for entry in _newest_first(feed, ledger)
+            if mode_of(feed).overlap(feed, entry.file_name, delivery.name)
+        )
         if latest.id != twin.id:
             return [f"has {same}, so it would roll the table back from {latest.label}"]
     if feed.on_duplicate != "load":
@@ -130,9 +142,11 @@ def _out_of_order(feed: Feed, delivery: Delivery, ledger: Ledger) -> list[str]:
     own = getattr(delivery, field)
     if mode_of(feed).can_undo or own is None:
         return []
-    for latest in loaded_here(feed, ledger, order_by=field, limit=1):
-        if (theirs := getattr(latest, field)) is not None and own < theirs:
+    for other in _newest_first(feed, ledger, order_by=field):
+        if (theirs := getattr(other, field)) is None or theirs <= own:
+            break
+        if mode_of(feed).overlap(feed, other.file_name, delivery.name):
             return [
-                f"comes before {latest.label}, which has loaded, so it would roll the table back"
+                f"comes before {other.label}, which has loaded, so it would roll the table back"
             ]
     return []

@@ -11,6 +11,7 @@ import polars as pl
 from incoming_pipeline import readers, validation
 from incoming_pipeline.config import Column, Feed, FeedGroup
 from incoming_pipeline.databases import Database
+from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault, PluginFault
 from incoming_pipeline.model.names import shown
@@ -39,7 +40,11 @@ class Source:
 def target_of(feed: Feed, database: Database) -> Target:
     table = database.describe(feed.table_name)
     columns = validation.columns_of(feed, table)
-    return Target(feed, columns, table or database.plan(feed.table_name, columns, feed.key))
+    if table:
+        mode_of(feed).require_table(feed, table)
+    else:
+        table = database.plan(feed.table_name, feed.stored(columns), feed.key, history=feed.history)
+    return Target(feed, columns, table)
 
 
 def stage(

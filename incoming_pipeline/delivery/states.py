@@ -39,7 +39,7 @@ from pydantic import BaseModel, Field
 
 from incoming_pipeline.folders.content import Fingerprint
 from incoming_pipeline.folders.fetched import Receipt
-from incoming_pipeline.model.ledger import Counts, Entry, RuleStatus, Status
+from incoming_pipeline.model.ledger import Changed, Counts, Entry, RuleStatus, Status
 from incoming_pipeline.model.names import printable, shown
 
 if TYPE_CHECKING:
@@ -96,6 +96,10 @@ class Delivery(BaseModel):
     changed: bool = Field(default=False, frozen=True)
     """Its bytes changed after the commit, so the ledger does not describe them."""
     counts: Counts = Counts()
+    changed_rows: Changed | None = None
+    """What its load did to the table."""
+    valid_from: datetime | None = None
+    """When its changes enter the table's history."""
     note: str | None = None
     notices: list[str] = []
     table: str | None = None
@@ -169,6 +173,7 @@ class Delivery(BaseModel):
         """Its good records then count as skipped, so that its counts still add up."""
         counts = Counts(0, self.counts.rejected, self.counts.loaded + self.counts.skipped)
         vars(self).update(outcome=outcome, note=note, counts=counts, replaces=[], notices=[])
+        self.changed_rows = self.valid_from = None
 
     def mark_changed(self) -> None:
         vars(self).update(changed=True)
@@ -228,6 +233,7 @@ class Claim(BaseModel):
         for delivery in self.deliveries:
             delivery.will_load(None)
             delivery.counts, delivery.replaces, delivery.notices = Counts(), [], []
+            delivery.changed_rows = delivery.valid_from = None
             delivery.fingerprint = delivery.error_name = delivery.rejects_name = None
 
     def adopt(self, entries: Mapping[int, Entry]) -> None:
@@ -236,6 +242,7 @@ class Claim(BaseModel):
             entry = entries[delivery.id]
             counts = Counts(entry.rows_loaded, entry.rows_rejected, entry.rows_skipped)
             vars(delivery).update(outcome=entry.status, note=None, counts=counts)
+            delivery.changed_rows, delivery.valid_from = entry.changed, entry.valid_from
             delivery.original = None
 
     def unblock(self, *, forced: bool) -> None:
@@ -258,6 +265,7 @@ class Claim(BaseModel):
         recovered = "recovered from Archive" if self.is_recovered else None
         notes = filter(None, [delivery.note, corrected, recovered, *delivery.all_notices])
         archived = delivery.outcome != "failed" and not delivery.error_name
+        inserted, updated, deleted = delivery.changed_rows or (None, None, None)
         return Entry(
             id=delivery.id,
             feed=delivery.feed,
@@ -271,6 +279,10 @@ class Claim(BaseModel):
             rows_loaded=counts.loaded,
             rows_rejected=counts.rejected,
             rows_skipped=counts.skipped,
+            rows_inserted=inserted,
+            rows_updated=updated,
+            rows_deleted=deleted,
+            valid_from=delivery.valid_from,
             file_date=delivery.file_time.date() if delivery.file_time else None,
             file_time=delivery.file_time,
             file_number=delivery.file_number,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery import seen_before
 from incoming_pipeline.delivery.ledger_check import take_over_rows
-from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.modes import mode_of, require_in_order
 from incoming_pipeline.delivery.new_versions import skip_if_given_up, stop_if_grown
 from incoming_pipeline.delivery.notices import header_notices, previous_header
 from incoming_pipeline.delivery.sets import judge_set
@@ -38,6 +38,13 @@ def validate(
     for feed, delivery, _ in work.files():
         seen_before.require_date_and_number(feed, delivery.name)
     try:
+        _judge(work)
+    except RuleStop:
+        # So that nobody is offered a --force that would be refused.
+        _require_history_in_order(work)
+        raise
+    _require_history_in_order(work)
+    try:
         check_wrapping(work)
         _judge(work)
         stage_claim(work, on_progress, start_load)
@@ -56,6 +63,14 @@ def _judge(work: Work) -> None:
         [(feed, delivery, _)] = work.files()
         seen_before.judge(feed, delivery, work.database.ledger, forced=work.claim.forced)
     stop_if_grown(work)
+
+
+def _require_history_in_order(work: Work) -> None:
+    for feed, delivery, _ in work.files():
+        if feed.history and delivery.outcome == "loaded" and not work.claim.is_recovered:
+            ledger = work.database.ledger
+            for latest in seen_before.loaded_here(feed, ledger, order_by="file_time", limit=1):
+                require_in_order(feed, delivery.name, latest)
 
 
 def _confirm_batch(work: Work) -> None:
@@ -126,10 +141,10 @@ def _take_results(work: Work, headers: dict[str, Sequence[str] | None]) -> None:
 def _judge_emptiness(feed: Feed, delivery: Delivery, *, forced: bool) -> None:
     if delivery.outcome != "loaded" or delivery.counts.loaded + delivery.counts.rejected:
         return
-    empties = mode_of(feed).is_whole_table
+    empties = mode_of(feed).emptied(feed)
     policy = feed.on_empty or ("block" if empties else "load")
     if policy == "block" and not forced:
-        effect = f", so it would empty {feed.table_name}" if empties else ""
+        effect = f", so it would empty {empties}" if empties else ""
         raise RuleStop(f"{delivery.label} has no records{effect}. on_empty can be load or skip.")
     if policy == "skip":
         delivery.will_not_load("skipped", "has no records")

@@ -1,41 +1,21 @@
 """The one writer of rows, for loads and `replay` alike."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Protocol
 
-import polars as pl
-
-from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Database
-from incoming_pipeline.delivery.modes import Changes, mode_of, require_own_rows
+from incoming_pipeline.delivery.modes import Changes, Rows, mode_of, require_own_rows
 from incoming_pipeline.delivery.staging import target_of
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.user_code import run_handler, run_statements
 from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.delivery.wrapping import for_handler
 from incoming_pipeline.model.errors import Refused
-from incoming_pipeline.model.ledger import Counts, Entry
+from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import Table
-
-
-class Rows(Protocol):
-    """A validated file. Its counts and rejects are certain only once its rows have been read."""
-
-    @property
-    def added_columns(self) -> tuple[Column, ...]: ...
-
-    @property
-    def absent(self) -> tuple[str, ...]: ...
-
-    @property
-    def counts(self) -> Counts: ...
-
-    def rows(self) -> Iterable[pl.DataFrame]: ...
-
-    def rejects(self) -> Iterable[pl.DataFrame]: ...
 
 
 @dataclass(frozen=True)
@@ -54,8 +34,8 @@ def ensure_table(database: Database, file: File) -> Table | None:
     feed, target = file.feed, target_of(file.feed, database)
     if target.table.exists:
         return target.table
-    columns = (*target.columns, *file.content.added_columns)
-    return database.create(feed.table_name, columns, feed.key)
+    columns = (*feed.stored(target.columns), *file.content.added_columns)
+    return database.create(feed.table_name, columns, feed.key, history=feed.history)
 
 
 def lock_tables(locked: Locked) -> None:
@@ -102,7 +82,7 @@ def _write_rows(database: Database, table: Table | None, files: list[File]) -> d
             return {entry.id: Changes(inserted=run_handler(database, feed, entry, path))}
     assert table
     rows = {file.entry.id: file.content for file in files if not isinstance(file.content, Path)}
-    written = mode_of(feed).write(database, feed, table, rows)
+    written = mode_of(feed).write(database, feed, table, rows, entry.valid_from)
     for id, each in rows.items():
         if each.counts.rejected:
             database.ledger.put_rejects(id, each.rejects())

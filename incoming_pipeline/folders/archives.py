@@ -71,8 +71,14 @@ def identify(feed: Feed, name: str) -> Archived | None:
     file_name = as_path(file_name) if feed.fetch and feed.fetch.recursive else file_name
     if _was_compressed_by_us(feed, path, file_name):
         file_name = file_name.rpartition(".")[0]
-    at = datetime.strptime(parts[2], "%Y-%m-%dT%H%M%S.%f").replace(tzinfo=UTC)
-    return Archived(name, file_name, at, _read(path, _compression(file_name, name)))
+    return Archived(name, file_name, archive_time(name), _read(path, _compression(file_name, name)))
+
+
+def archive_time(name: str) -> datetime:
+    """When the delivery with this archive was claimed."""
+    parts = _NAME.fullmatch(name)
+    assert parts
+    return datetime.strptime(parts[2], "%Y-%m-%dT%H%M%S.%f").replace(tzinfo=UTC)
 
 
 def _was_compressed_by_us(feed: Feed, path: Path, file_name: str) -> bool:

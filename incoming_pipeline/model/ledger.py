@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from incoming_pipeline.model.names import shown
 
@@ -29,6 +29,22 @@ class Counts:
 
     def __str__(self) -> str:
         return f"{self.loaded:,} loaded, {self.rejected:,} rejected, {self.skipped:,} skipped"
+
+
+class Changed(NamedTuple):
+    """A table's keys in the modes that have a key, and otherwise its rows."""
+
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """By the ledger's names, which the UI uses too."""
+        return {f"rows_{name}": count for name, count in self._asdict().items()}
+
+    def __str__(self) -> str:
+        return f"{self.inserted:,} inserted, {self.updated:,} updated, {self.deleted:,} deleted"
 
 
 @dataclass(frozen=True)
@@ -109,3 +125,10 @@ class Entry:
     def label(self) -> str:
         """Its name, for a message."""
         return shown(self.file_name)
+
+    @property
+    def changed(self) -> Changed | None:
+        """None unless it has loaded, and since the ledger has counted these."""
+        if self.rows_inserted is None:
+            return None
+        return Changed(self.rows_inserted, self.rows_updated or 0, self.rows_deleted or 0)

@@ -7,6 +7,8 @@ from incoming_pipeline.model.types import ColumnType
 FILE_ID = "_file_id"
 LINE = "_line"
 RESCUED = "_rescued"
+VALID_FROM = "_valid_from"
+VALID_TO = "_valid_to"
 
 
 @dataclass(frozen=True)

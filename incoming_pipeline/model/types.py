@@ -84,3 +84,4 @@ class ColumnType:
 
 TEXT = ColumnType("text")
 INTEGER = ColumnType("integer")
+TIMESTAMPTZ = ColumnType("timestamptz")

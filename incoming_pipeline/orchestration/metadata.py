@@ -68,10 +68,12 @@ def materialization(
     if step is Step.LOAD:
         note = work.claim.entry(delivery).note
         facts |= {"status": delivery.outcome} | ({"note": note} if note else {})
+        facts |= delivery.changed_rows.columns if delivery.changed_rows else {}
     if step is Step.ARCHIVE:
         facts["archive_name"] = delivery.archive_name
     if columns:
         read = work.columns.get(delivery.feed) or work.group.feed(delivery.feed).columns
+        read = work.group.feed(delivery.feed).stored(read) if step is Step.LOAD else read
         facts |= column_schema(read, step) | _column_lineage(delivery.feed, read, step)
     return facts
 

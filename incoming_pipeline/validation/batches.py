@@ -18,6 +18,8 @@ from incoming_pipeline.validation.file_name import value_from_name
 from incoming_pipeline.validation.fill_down import FillDown
 from incoming_pipeline.validation.fit import fit, target_of
 from incoming_pipeline.validation.flaws import Flaw, Flaws, values_of
+from incoming_pipeline.validation.operations import Operations
+from incoming_pipeline.validation.parts import without_lines
 from incoming_pipeline.validation.rejects import rejects_for, with_records
 from incoming_pipeline.validation.rules import Rules
 from incoming_pipeline.validation.spelling import Spelling
@@ -42,6 +44,8 @@ class Outcome:
     rejects: pl.DataFrame
     dropped: int
     """The records that the transform left out."""
+    deletes: pl.Series | None = None
+    """In `mode: changes`, the lines whose operation deletes their key."""
 
 
 class BatchValidator:
@@ -62,12 +66,14 @@ class BatchValidator:
         """The columns that the file lacks, and that `if_absent` fills."""
         self._transform = Transform(feed.transform, feed) if feed.transform else None
         self.checks = Checks(feed.checks, feed.root) if feed.checks else None
-        self._constants = {
+        self.constants = {
             c.name: value_from_name(c, feed, file_name, file_time)
             for c in columns
             if c.is_from_name
         }
-        self.targets = {} if feed.transform else {c.name: target_of(c.name, table) for c in columns}
+        self._operations = Operations(feed, columns) if feed.operation else None
+        stored = () if feed.transform else feed.stored(columns)
+        self.targets = {column.name: target_of(column.name, table) for column in stored}
         """The table's column for each name in the rows."""
         self.added: list[Column] = []
         self._slice_rows = max(MOST_FLAWS // len(columns), 1)
@@ -75,7 +81,7 @@ class BatchValidator:
     def outcomes(self, batch: TextBatch) -> Iterator[Outcome]:
         if self._rules is None:
             self.absent = [name for name in self._if_absent if name not in batch.values]
-            self._constants |= {name: self._if_absent[name] for name in self.absent}
+            self.constants |= {name: self._if_absent[name] for name in self.absent}
             held = [column for column in self._columns if column.name not in self.absent]
             self._rules = Rules(held, self._feed.timezone)
         batch = self._fill_down.apply(batch)
@@ -89,6 +95,11 @@ class BatchValidator:
         typed, flaws = self._cast(batch)
         assert self._rules
         flaws += self._rules.flaws(typed)
+        deletes = None
+        if self._operations:
+            deletes, unknown = self._operations.read(typed)
+            flaws += unknown
+        flaws = self._that_count(flaws, typed, deletes)
         self._limit(flaws, batch)
         found = rejects_for(flaws, batch.values, typed)
         frame, written, dropped = typed, batch.values, 0
@@ -100,12 +111,23 @@ class BatchValidator:
             dropped = given.height - frame[LINE].n_unique()
         if self.checks:
             given = frame if self._transform else _passing(frame, found)
+            given = given if deletes is None else without_lines(given, deletes)
             found += rejects_for(self.checks.flaws(given), given, given)
         rows, flaws = self._fit(frame)
+        flaws = self._that_count(flaws, frame, deletes)
         if not self._transform:  # which is given each record only once
             self._limit(flaws, batch)
         found += rejects_for(flaws, written, frame)
-        return Outcome(batch, typed, rows, with_records(found, batch), dropped)
+        return Outcome(batch, typed, rows, with_records(found, batch), dropped, deletes)
+
+    def _that_count(self, flaws: Flaws, frame: pl.DataFrame, deletes: pl.Series | None) -> Flaws:
+        if self._operations is None or deletes is None:
+            return flaws
+        return self._operations.excuse_deletes(flaws, frame[LINE].is_in(deletes.implode()))
+
+    def fitted(self, name: str, values: pl.Series) -> pl.Series:
+        """A declared column's values as the table has them, with null for any that do not fit."""
+        return fit(values, self._target(name, values.dtype), self._spellings[name]).values
 
     def learn_columns(self, typed: pl.DataFrame) -> None:
         """Asks the transform what a new table needs, if no row has reached it."""
@@ -123,8 +145,8 @@ class BatchValidator:
         present, cells = {*batch.values.columns}, batch.typed
         for column in self._columns:
             name = column.name
-            if name in self._constants:
-                values[name] = self._constants[name].new_from_index(0, batch.values.height)
+            if name in self.constants:
+                values[name] = self.constants[name].new_from_index(0, batch.values.height)
             elif name in present or not column.optional:
                 text = values_of(batch.values, name)
                 typed = values_of(cells, name) if cells is not None and name in cells else None
@@ -144,6 +166,8 @@ class BatchValidator:
         values: dict[str, pl.Series] = {}
         flaws: Flaws = []
         for name in frame.drop(LINE).columns:
+            if self._operations and name == self._operations.name:
+                continue
             column = values_of(frame, name)
             spelling = self._spellings.get(name) or Spelling.of(Column(name=name), self._feed)
             reading = fit(column, self._target(name, column.dtype), spelling)

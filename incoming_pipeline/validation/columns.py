@@ -8,7 +8,7 @@ from incoming_pipeline.config import Column, Feed
 from incoming_pipeline.config.column import OptionalColumn
 from incoming_pipeline.config.feed import RAW_COLUMN
 from incoming_pipeline.model.errors import ConfigError
-from incoming_pipeline.model.table import FILE_ID, LINE, RESCUED, Table
+from incoming_pipeline.model.table import FILE_ID, LINE, RESCUED, VALID_FROM, VALID_TO, Table
 from incoming_pipeline.model.types import TEXT
 from incoming_pipeline.validation.convert import type_of
 from incoming_pipeline.validation.transform import Transform
@@ -30,13 +30,14 @@ def _named_columns(feed: Feed, table: Table | None) -> tuple[Column, ...]:
             f"No columns are declared, and there is no table {feed.table_name} to take them from. "
             "Add columns to the feed (incoming infer FILE prints them), or create the table."
         )
-    key = {name.casefold() for name in feed.key}
+    key = {name.casefold() for name in (*feed.key, *feed.replace_by)}
+    filled = (FILE_ID, LINE, RESCUED, *((VALID_FROM, VALID_TO) if feed.history else ()))
     columns = tuple(
         (OptionalColumn if column.has_default and column.name.casefold() not in key else Column)(
             name=column.name, type=column.type
         )
         for column in table.columns
-        if not column.generated and column.name.casefold() not in (FILE_ID, LINE, RESCUED)
+        if not column.generated and column.name.casefold() not in filled
     )
     if not columns:
         raise ConfigError(f"Table {table.name} has no column that a file can fill.")
@@ -47,11 +48,11 @@ def stored_columns(feed: Feed, table: Table) -> tuple[Column, ...]:
     """Those that the feed's rows have when they reach its table."""
     columns = columns_of(feed, table)
     if not feed.transform:
-        return columns
+        return feed.stored(columns)
     given = pl.DataFrame(schema={c.name: c.type.dtype for c in columns} | {LINE: pl.Int64()})
     returned = Transform(feed.transform, feed).apply(given).drop(LINE)
     declared = {column.name: column for column in columns}
-    return tuple(
+    return feed.stored(
         declared.get(name) or Column(name=name, type=type_of(dtype) or TEXT)
         for name, dtype in returned.schema.items()
     )

@@ -1,68 +1,49 @@
 """A key with a reject in any member of a group is withheld from all of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import polars as pl
 
-from incoming_pipeline.config import Column, Feed
-from incoming_pipeline.model.batch import TextBatch
-from incoming_pipeline.model.ledger import Counts
 from incoming_pipeline.model.sections import places
 from incoming_pipeline.model.table import LINE
-from incoming_pipeline.validation.cast import cast
 from incoming_pipeline.validation.convert import as_text
+from incoming_pipeline.validation.keys import withhold_alike
 from incoming_pipeline.validation.parts import Parts, without_lines
 from incoming_pipeline.validation.rejects import make_rejects
-from incoming_pipeline.validation.spelling import Spelling
 from incoming_pipeline.validation.spill import Spill, by_key
 from incoming_pipeline.validation.staged import Staged
 
 
 def withhold(members: Sequence[tuple[str, Staged]]) -> list[Staged]:
     """Takes each member with its file's name. A second call starts again from their own rejects."""
-    stages = [_own(staged) for _, staged in members]
-    if any(staged.counts.rejected for staged in stages):
+    stages, before = [_own(staged) for _, staged in members], 0
+    while (rejected := sum(staged.counts.rejected for staged in stages)) > before:
+        stages = [withhold_alike(staged) for staged in stages]
         keys = _Keys(stages)
         for (member, part), causes in keys.tainted([name for name, _ in members]):
-            stages[member] = _withhold(
-                stages[member], part, keys.read(member, part).join(causes, "same")
-            )
+            _withhold(stages[member], part, keys.read(member, part).join(causes, "same"))
+        stages, before = [staged.recounted() for staged in stages], rejected
+        # What a member withholds by its own mode can have further keys of the group.
+        if not any(staged.together for staged in stages):
+            break
     return [staged.save() for staged in stages]
-
-
-def possible_keys(batch: TextBatch, key: Column, feed: Feed) -> pl.DataFrame:
-    """Each key that a record could have had, where it could not be split into values."""
-    assert batch.possible_values
-    found = batch.possible_values(key.name)
-    found = found.filter(pl.col(LINE).is_in(batch.rejects["line"].implode()))
-    keys = cast(found["text"], key.type, Spelling.of(key, feed)).values
-    return pl.DataFrame({LINE: found[LINE], "key": keys}).unique(maintain_order=True)
 
 
 def _own(staged: Staged) -> Staged:
     for part in range(staged.batches):
         Parts(staged.folder).path("withheld", part).unlink(missing_ok=True)
-    return _moved(staged, -staged.withheld)
+    return staged.recounted() if staged.withheld else staged
 
 
-def _moved(staged: Staged, records: int) -> Staged:
-    old = staged.counts
-    counts = Counts(old.loaded - records, old.rejected + records, old.skipped)
-    return replace(staged, counts=counts, withheld=staged.withheld + records)
-
-
-def _withhold(staged: Staged, part: int, tainted: pl.DataFrame) -> Staged:
+def _withhold(staged: Staged, part: int, tainted: pl.DataFrame) -> None:
     parts = Parts(staged.folder)
-    rows = without_lines(tainted, parts.lines(part, "rejects"))
-    if rows.is_empty():
-        return staged
-    assert staged.group_key
-    name, values = staged.group_key.name, as_text(rows["key"])
-    parts.add_rejects(
-        "withheld", part, make_rejects(rows[LINE], name, values, "withheld", rows["why"])
-    )
-    return _moved(staged, rows.height)
+    rows = without_lines(tainted, parts.lines(part, "rejects", "withheld"))
+    if rows.height:
+        assert staged.group_key
+        name, values = staged.group_key.name, as_text(rows["key"])
+        parts.add_rejects(
+            "withheld", part, make_rejects(rows[LINE], name, values, "withheld", rows["why"])
+        )
 
 
 class _Keys:
@@ -107,7 +88,8 @@ class _Keys:
 
     def _distinct(self) -> Iterator[pl.DataFrame]:
         for place, (member, part) in enumerate(self._places):
-            rejected = Parts(self._stages[member].folder).lines(part, "rejects").implode()
+            parts = Parts(self._stages[member].folder)
+            rejected = parts.lines(part, "rejects", "withheld").implode()
             line = pl.when(pl.col(LINE).is_in(rejected)).then(LINE)
             keys = self.read(member, part).select("same", rejected=line)
             where = places(pl.col("rejected"), self._stages[member].sections)

@@ -1,6 +1,7 @@
 """The Arrow files of a validated file: up to one of each kind for each batch."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -8,13 +9,19 @@ import polars as pl
 
 from incoming_pipeline.model.batch import no_rejects
 from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.columns import find_name
 from incoming_pipeline.validation.rejects import bounded
 
-Kind = Literal["rows", "rejects", "withheld", "records", "keys"]
+Kind = Literal[
+    "rows", "rejects", "withheld", "repeats", "deletes", "records", "keys", "guesses", "named"
+]
 """`rows` is never rewritten: whoever reads it leaves out the lines in `rejects` and `withheld`.
 
+`repeats` has the rows that another of their key stands for, and `deletes` the lines that delete.
 `records` has the text of each line, and `keys` its group key, for rejects that are found later.
+`guesses` has each key that a malformed record could have had, and `named` the one in a file's name.
 """
+ROW = "row"
 
 
 class Parts:
@@ -42,9 +49,29 @@ class Parts:
             return pl.read_ipc(file, columns=columns)
 
     def lines(self, part: int, *kinds: Kind) -> pl.Series:
-        """The lines that have rejects of these kinds."""
+        """The lines that the files of these kinds list."""
         found = (self.read(kind, part, ["line"]) for kind in kinds)
         return pl.concat([no_rejects()["line"], *(f["line"] for f in found if f is not None)])
+
+    def standing(self, part: int) -> pl.DataFrame | None:
+        """The rows, but for those that another of their key stands for."""
+        rows, repeats = self.read("rows", part), self.read("repeats", part)
+        if rows is None or repeats is None:
+            return rows
+        return rows.filter(~pl.int_range(pl.len()).is_in(repeats[ROW].implode()))
+
+    def repeated_lines(self, part: int) -> pl.Series:
+        """Those of which no row is left standing."""
+        lines = self.lines(part, "repeats").unique()
+        if len(lines) and (rows := self.standing(part)) is not None:
+            return lines.filter(~lines.is_in(rows[LINE].implode()))
+        return lines
+
+    def keys(self, part: int, names: Sequence[str]) -> pl.DataFrame | None:
+        """These columns and `_line` of every row, and of what malformed records could have been."""
+        found = (self.read(kind, part) for kind in ("rows", "guesses"))
+        frames = [columns_named(frame, names) for frame in found if frame is not None]
+        return pl.concat(frames) if frames else None
 
     def add_rejects(self, kind: Kind, part: int, late: pl.DataFrame) -> None:
         """Joins rejects that lack their records to those that the part has."""
@@ -59,3 +86,19 @@ class Parts:
 
 def without_lines(rows: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
     return rows.filter(~rows[LINE].is_in(lines.implode())) if len(lines) else rows
+
+
+def with_lines(rows: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    return rows.filter(rows[LINE].is_in(lines.implode()))
+
+
+def columns_named(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """These columns, in whatever letter case the rows have them, and `_line`."""
+    found = {name: rows[find_name(name, rows.columns, "key")] for name in names}
+    return pl.DataFrame(found | {LINE: rows[LINE]})
+
+
+def numbered(rows: pl.DataFrame) -> pl.DataFrame:
+    """With its columns called k0, k1, … and `line`, as a user's names could be any."""
+    values = (column for column in rows.iter_columns() if column.name != LINE)
+    return pl.DataFrame({f"k{n}": column for n, column in enumerate(values)} | {"line": rows[LINE]})

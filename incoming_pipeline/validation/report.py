@@ -38,8 +38,13 @@ def _example(column: str | None, line: str, value: str | None, reason: str) -> s
     where = f"{line}, column {column}" if column else line
     if value is None:
         return _printable(f"{where}: {reason}")
+    return _printable(f"{where}: {quoted(value)} {reason}")
+
+
+def quoted(value: str) -> str:
+    """A file's value, short and safe to print."""
     shown = value if len(value) <= _MOST_SHOWN else f"{value[:_MOST_SHOWN]}…"
-    return _printable(f'{where}: "{shown}" {reason}')
+    return _printable(f'"{shown}"')
 
 
 def _printable(text: str) -> str:

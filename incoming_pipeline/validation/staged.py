@@ -1,8 +1,8 @@
 """A validated file, waiting on disk to be loaded."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -12,11 +12,17 @@ from incoming_pipeline.config import Column
 from incoming_pipeline.model.ledger import Counts
 from incoming_pipeline.model.sections import Section, places
 from incoming_pipeline.model.types import ColumnType
-from incoming_pipeline.validation.parts import Parts, without_lines
+from incoming_pipeline.validation.parts import (
+    Parts,
+    columns_named,
+    numbered,
+    with_lines,
+    without_lines,
+)
 from incoming_pipeline.validation.rejects import bounded, write_csv
 
 SUMMARY = "staged.json"
-_VERSION = 3
+_VERSION = 4
 _REJECTS_AT_ONCE = 10_000
 _REASON_BEFORE_PLACE = 780
 
@@ -27,7 +33,7 @@ class Staged:
     batches: int
     counts: Counts
     withheld: int = 0
-    """Of `counts.rejected`, the records that are withheld for a group's key."""
+    """Of `counts.rejected`, the records that are withheld for another's reject."""
     fault: str | None = None
     """Why the file must not load."""
     notes: tuple[str, ...] = ()
@@ -42,6 +48,10 @@ class Staged:
     """Its members or sheets, by which `model.sections.place` finds a `_line`."""
     absent: tuple[str, ...] = ()
     """The table's columns that the file lacks. The rows have their `if_absent` there."""
+    repeats: int = 0
+    """Of `counts.skipped`, the records that another of their key stands for."""
+    together: tuple[str, ...] = ()
+    """Records that share these columns' values are withheld if one of them is rejected."""
 
     @classmethod
     def open(cls, folder: Path) -> Self | None:
@@ -65,7 +75,9 @@ class Staged:
             tuple(saved["notices"]),
             saved["header"] and tuple(saved["header"]),
             tuple(Section(**section) for section in saved["sections"]),
-            tuple(saved["absent"]),
+            repeats=saved["repeats"],
+            together=tuple(saved["together"]),
+            absent=tuple(saved["absent"]),
         )
 
     def save(self) -> Self:
@@ -75,6 +87,8 @@ class Staged:
             "batches": self.batches,
             "counts": asdict(self.counts),
             "withheld": self.withheld,
+            "repeats": self.repeats,
+            "together": self.together,
             "fault": self.fault,
             "notes": self.notes,
             "notices": self.notices,
@@ -87,15 +101,49 @@ class Staged:
         (self.folder / SUMMARY).write_text(json.dumps(summary), encoding="utf-8")
         return self
 
+    def recounted(self) -> Self:
+        """With the rejects and repeats that its parts have now."""
+        parts, rejected, withheld, repeats = Parts(self.folder), 0, 0, 0
+        for part in range(self.batches):
+            lines = parts.lines(part, "rejects", "withheld")
+            rejected += lines.n_unique()
+            withheld += parts.lines(part, "withheld").n_unique()
+            repeats += int((~parts.repeated_lines(part).is_in(lines.implode())).sum())
+        skipped = self.counts.skipped - self.repeats + repeats
+        counts = Counts(self.counts.read - rejected - skipped, rejected, skipped)
+        return replace(self, counts=counts, withheld=withheld, repeats=repeats)
+
     def rows(self) -> Iterator[pl.DataFrame]:
         """In file order, named and typed as the table's columns, with `_line`."""
+        return (rows for rows in self._passing(deletes=False) if rows.height)
+
+    def deleted_keys(self, key: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return (columns_named(rows, key) for rows in self._passing(deletes=True))
+
+    def rejected_keys(self, key: Sequence[str]) -> Iterator[pl.DataFrame]:
+        parts = Parts(self.folder)
+        for part in range(self.batches if self.counts.rejected else 0):
+            lines = parts.lines(part, "rejects", "withheld")
+            if len(lines) and (keys := parts.keys(part, key)) is not None:
+                yield with_lines(keys, lines)
+
+    def distinct_values(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Those of its rows or, for a file that has no records, those in its name."""
+        if (named := Parts(self.folder).read("named", 0)) is not None:
+            yield named
+        for rows in self.rows():
+            values = columns_named(rows, names)
+            yield values.filter(numbered(values).drop("line").to_struct().is_first_distinct())
+
+    def _passing(self, *, deletes: bool) -> Iterator[pl.DataFrame]:
         parts = Parts(self.folder)
         for part in range(self.batches):
-            rows = parts.read("rows", part)
-            if rows is not None and self.counts.rejected:
+            lines = parts.lines(part, "deletes")
+            if (deletes and lines.is_empty()) or (rows := parts.standing(part)) is None:
+                continue
+            if self.counts.rejected:
                 rows = without_lines(rows, parts.lines(part, "rejects", "withheld"))
-            if rows is not None and rows.height:
-                yield rows
+            yield with_lines(rows, lines) if deletes else without_lines(rows, lines)
 
     def rejects(self) -> Iterator[pl.DataFrame]:
         """By line. Where that runs on, a reason ends with the member or sheet and its line."""

@@ -17,9 +17,9 @@ from incoming_pipeline.model.sections import Section, place
 from incoming_pipeline.model.table import LINE, Table
 from incoming_pipeline.validation.batches import BatchValidator, Outcome
 from incoming_pipeline.validation.columns import find_name
-from incoming_pipeline.validation.groups import possible_keys
+from incoming_pipeline.validation.keys import OwnKeys, possible_keys, withhold_alike
 from incoming_pipeline.validation.parts import Parts, without_lines
-from incoming_pipeline.validation.repeats import Repeats
+from incoming_pipeline.validation.repeats import reject_repeats, settle_repeated_keys
 from incoming_pipeline.validation.report import describe
 from incoming_pipeline.validation.staged import SUMMARY, Staged
 from incoming_pipeline.validation.stray_quotes import judge_quotes
@@ -31,7 +31,7 @@ RowSink = Callable[[pl.DataFrame], None]
 def streams(feed: Feed) -> bool:
     """Whether a batch's rows, and the table's columns, are settled before the file's end."""
     unique = any(column.unique for column in feed.columns)
-    return not (unique or feed.key or feed.checks or feed.transform)
+    return not (unique or feed.key or feed.replace_by or feed.checks or feed.transform)
 
 
 def validate(
@@ -91,7 +91,8 @@ class _File:
         self._sums = Sums(feed, columns)
         by_name = {column.name: column for column in columns}
         self._key = by_name[find_name(group_key, by_name, "The group's key")] if group_key else None
-        self._repeats: list[Repeats] | None = None
+        self._own_keys = OwnKeys(feed, columns, validator, self._parts)
+        self._unique: list[tuple[str, ...]] | None = None
         self._batches = self._read = self._rejected = self._skipped = 0
         self._notes: dict[str, None] = {}
         self._notices: dict[str, None] = {}
@@ -120,6 +121,9 @@ class _File:
         if outcome.rejects.height:
             self._rejected += outcome.rejects["line"].n_unique()
             self._parts.write("rejects", part, outcome.rejects)
+            self._own_keys.add(part, outcome)
+        if outcome.deletes is not None and len(outcome.deletes):
+            self._parts.write("deletes", part, outcome.deletes.to_frame("line"))
         if self._key:
             self._keep_keys(part, self._key.name, outcome)
         if outcome.rows is not None and outcome.rows.height:
@@ -129,11 +133,6 @@ class _File:
     def finish(self) -> Staged:
         assert self._last, "a reader always gives a batch"
         self._end_section(self._last.batch)
-        for repeats in self._repeats or ():
-            for part, rejects in repeats.rejects(self._sections):
-                self._rejected -= self._parts.lines(part, "rejects").n_unique()
-                self._parts.add_rejects("rejects", part, rejects)
-                self._rejected += self._parts.lines(part, "rejects").n_unique()
         counts = Counts(self._read - self._rejected - self._skipped, self._rejected, self._skipped)
         staged = Staged(
             self._folder,
@@ -145,12 +144,27 @@ class _File:
             header=self._header,
             sections=(*self._sections,),
             absent=self._absent(),
+            together=self._feed.withheld_together,
         )
-        if faults := [*self._faults(counts), *self._wrong_sums]:
+        if self._feed.key or self._unique:
+            staged = self._with_repeats_judged(staged)
+        if faults := [*self._faults(staged.counts), *self._wrong_sums]:
             faults += describe(staged.plain_rejects(), self._sections)
             return replace(staged, fault="\n".join(faults))
         self._validator.learn_columns(self._last.typed)
-        return replace(staged, added_columns=tuple(self._validator.added))
+        if not staged.counts.loaded + staged.counts.rejected:
+            self._own_keys.keep_values_in_name()
+        return withhold_alike(replace(staged, added_columns=tuple(self._validator.added)))
+
+    def _with_repeats_judged(self, staged: Staged) -> Staged:
+        """The key comes first, since a record that another stands for breaks no `unique`."""
+        if self._feed.key:
+            settle_repeated_keys(staged, self._feed.key, last_decides=bool(self._feed.operation))
+        for names in self._unique or ():
+            reject_repeats(staged, names)
+        staged = staged.recounted()
+        self._rejected = staged.counts.rejected
+        return staged
 
     def _absent(self) -> tuple[str, ...]:
         targets = self._validator.targets
@@ -186,27 +200,21 @@ class _File:
         self._parts.write("keys", part, keys)
 
     def _keep_for_later(self, part: int, rows: pl.DataFrame, batch: TextBatch) -> None:
-        if self._repeats is None:
-            self._repeats = [
-                Repeats(names, self._parts.folder / f"repeats-{number}", is_key=is_key)
-                for number, (names, is_key) in enumerate(self._distinct(rows.columns).items())
-            ]
-        for repeats in self._repeats:
-            repeats.add(part, rows)
-        if self._repeats or self._key:
+        if self._unique is None:
+            self._unique = self._unique_columns(rows.columns)
+        if self._unique or self._key or self._feed.key or self._feed.replace_by:
             lines = batch.values[LINE].cast(pl.Int64)
             records = pl.DataFrame({LINE: lines, "record": batch.records(lines).fill_null("")})
             self._parts.write("records", part, records)
 
-    def _distinct(self, names: Sequence[str]) -> dict[tuple[str, ...], bool]:
-        """The sets of columns that no two rows may share, and whether each is the upsert's key."""
+    def _unique_columns(self, names: Sequence[str]) -> list[tuple[str, ...]]:
+        """The sets of columns, other than the key, that no two rows may share."""
         feed, checks = self._feed, self._validator.checks
         held = (column for column in feed.columns if column.name not in self._validator.absent)
         unique = [(c.name,) for c in held if c.unique] + (checks.unique if checks else [])
-        found = {tuple(find_name(n, names, "unique") for n in each): False for each in unique}
-        if feed.key:
-            found[tuple(find_name(name, names, "key") for name in feed.key)] = True
-        return found
+        found = dict.fromkeys(tuple(find_name(n, names, "unique") for n in each) for each in unique)
+        key = tuple(find_name(name, names, "key") for name in feed.key)
+        return [each for each in found if each != key]
 
     def _faults(self, counts: Counts) -> Iterator[str]:
         limit, records = self._feed.max_rejected, counts.loaded + counts.rejected
@@ -216,6 +224,8 @@ class _File:
                 f"{counts.rejected:,} of {records:,} record{'s' * (records > 1)} {verb} rejected, "
                 f"and max_rejected is {limit}."
             )
+        if fault := self._own_keys.fault(self._sections):
+            yield fault
         if self._key and (line := next(self._keyless_lines(), None)):
             yield (
                 f"The group's key, {self._key.name}, cannot be read on "

@@ -37,7 +37,7 @@ MISTAKES = [
     (feed_with("format: {header: false}"), "line 3", "needs a delimiter"),
     (feed_with("format: {encoding: klingon}"), "line 3", "not an encoding"),
     (feed_with("mode: upsert"), "line 3", "Add key"),
-    (feed_with("mode: merge"), "line 3", "'append', 'replace' or 'upsert'"),
+    (feed_with("mode: merge"), "line 3", "'snapshot' or 'changes'"),
     (feed_with("settle: 5"), "line 3", "90s"),
     (feed_with("max_rejected: some"), "line 3", '"1%"'),
     (feed_with("schedule: daily"), "line 3", "five fields"),

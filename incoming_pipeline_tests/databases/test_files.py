@@ -86,7 +86,7 @@ def test_a_duckdb_file_may_be_named_like_its_schema(tmp_path, file):
     with opened(f"duckdb:///{tmp_path}/{file}.duckdb") as db:
         table = db.create(f"{file}.sales", columns(k="integer", v="text"), ["k"])
         db.insert(table, [frame(table, k=[1], v=["a"])], 1)
-        assert db.upsert(table, [frame(table, k=[1, 2], v=["b", "c"])], 2, ["k"]) == (1, 1)
+        assert db.upsert(table, [frame(table, k=[1, 2], v=["b", "c"])], 2, ["k"]) == (1, 1, 0)
         assert (db.count_rows(table), db.ledger.allocate(1)) == ({2: 2}, 1)
 
 

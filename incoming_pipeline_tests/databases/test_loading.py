@@ -92,7 +92,7 @@ def test_awkward_names_stay_names(db):
     table = db.create("My \"%s:.Order's` ?", declared, names[:2])
     db.insert(table, [frame(table, **{name: ["1", "2"] for name in names})], 1)
     changed = frame(table, **{name: ["2", "3"] for name in names[:-1]}, **{names[-1]: ["x", "y"]})
-    assert db.upsert(table, [changed], 2, names[:2]) == (1, 1)
+    assert db.upsert(table, [changed], 2, names[:2]) == (1, 1, 0)
     assert [column.name for column in table.columns[:-2]] == names
     assert (db.count_rows(table), db.delete(table, [2])) == ({1: 1, 2: 2}, 2)
 
@@ -188,7 +188,7 @@ def test_an_error_from_the_rows_passes_through_and_undoes_everything(db, error):
             load(table, rows(), 2)
         assert raised.value is error
     assert (db.count_rows(table), db.ledger.find()) == ({1: 1}, [])
-    assert db.upsert(table, [frame(table, a=[1, 2])], 3, ["a"]) == (1, 0)
+    assert db.upsert(table, [frame(table, a=[1, 2])], 3, ["a"]) == (1, 0, 0)
 
 
 def test_a_transaction_cannot_commit_after_a_swallowed_failure(db):

@@ -49,7 +49,7 @@ def load_every_way(url, name):
             db.ledger.begin(entry(id))
             db.delete(table)
             db.insert(table, [frame(table, k=[1], v=["a"])], id)
-            assert db.upsert(table, [frame(table, k=[1, 2], v=["b", "c"])], id, ["k"]) == (1, 1)
+            assert db.upsert(table, [frame(table, k=[1, 2], v=["b", "c"])], id, ["k"]) == (1, 1, 0)
             db.ledger.put_rejects(id, [rejects(2)])
             with db.lend():
                 rows = select(db, f"SELECT k, v FROM {name} ORDER BY k")

@@ -40,7 +40,7 @@ def test_types_of_its_own_are_parsed_by_the_server(db):
     assert (str(table.column("p").type), table.column("p").nullable) == ("decimal(5,2)", False)
     values = {"j": ['{"a": 1}'], "m": ["ok"], "p": [Decimal(1)], "n": [Decimal("10.50")]}
     rows = frame(table, k=["0" * 31 + "A"], l=["{1,2}"], c=["10:00:00.0"], **values)
-    assert [db.upsert(table, [rows], id, ["k"]) for id in (1, 2)] == [(1, 0), (0, 0)]
+    assert [db.upsert(table, [rows], id, ["k"]) for id in (1, 2)] == [(1, 0, 0), (0, 0, 0)]
     assert select(db, "SELECT j, m, p::text, n::text, l FROM t") == [
         ({"a": 1}, "ok", "1.00", "10.5", [1, 2])
     ]
@@ -100,7 +100,7 @@ def test_a_database_with_no_module_of_its_own_loads_by_inserts(postgres_url, mon
         rows = frame(table, **{c.name: [value] for c, value in zip(declared, row, strict=True)})
         with db.transaction():
             db.ledger.begin(entry(db.ledger.allocate(1)))
-            assert db.upsert(table, [rows], 1, ["k"]) == (1, 0)
+            assert db.upsert(table, [rows], 1, ["k"]) == (1, 0, 0)
             with db.lend():
                 assert select(db, "SELECT * FROM sales.t") == [(*row, 1, 2)]
             db.ledger.record(entry(1))

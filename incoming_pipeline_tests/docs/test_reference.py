@@ -14,6 +14,7 @@ from incoming_pipeline.config import Column, Format, load_project
 from incoming_pipeline.config.document import Document, Group
 from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
 from incoming_pipeline.config.fetch import Decrypt, Fetch
+from incoming_pipeline.config.modes import Operation
 from incoming_pipeline_tests.docs.pages import PAGES, ROOT, blocks, page, rows, section
 
 COMMANDS = typer.main.get_command(app).commands
@@ -22,6 +23,7 @@ MODELS = {
     "A feed": FeedSettings,
     "format": Format,
     "A column": Column,
+    "operation": Operation,
     "archive": Archive,
     "A process rule": Rule,
     "fetch": Fetch,

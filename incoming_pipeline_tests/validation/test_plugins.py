@@ -72,7 +72,7 @@ def test_a_dropped_record_is_not_withheld(run):
 
 def test_keys_are_compared_after_the_transform(run):
     staged = run(["1", "2", "3"], transform=lambda f: f.select(N % 2), mode="upsert", key="n")
-    assert lines(staged) == [3]
+    assert (lines(staged), staged.counts.skipped) == ([2, 3], 1)
 
 
 def test_what_a_transform_returns_is_never_rounded(run):

@@ -93,8 +93,10 @@ def test_no_row_of_a_repeated_or_null_key_loads(tmp_path, size):
 def test_repeats_are_the_same_when_the_keys_go_through_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(spill, "BUCKET_BYTES", 5000)
     chance = random.Random(5)
-    rows = [(str(chance.randrange(40)), str(chance.randrange(40))) for _ in range(1000)]
-    staged = stage(tmp_path, rows, columns=PAIR, mode="upsert", key=["k", "v"], size=130)
-    single = [line for line, row in enumerate(rows, 2) if rows.count(row) == 1]
+    rows = [(str(chance.randrange(600)), str(chance.randrange(2))) for _ in range(1000)]
+    staged = stage(tmp_path, rows, columns=PAIR, mode="upsert", key="k", size=130)
+    agreeing = [(k, v) for k, v in dict.fromkeys(rows) if (k, str(1 - int(v))) not in rows]
+    single = [rows.index(row) + 2 for row in agreeing]
     assert lines(staged) == single
+    assert staged.counts.skipped == sum(map(rows.count, agreeing)) - len(single)
     assert (staged.counts.loaded, staged.counts.read) == (len(single), 1000)

@@ -1,0 +1,43 @@
+"""What a file does to the rows that its table has: one object for each `mode`."""
+
+from collections.abc import Mapping
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.delivery.modes.append import (
+    Append,
+    remove_rows,
+    require_file_ids,
+    require_own_rows,
+)
+from incoming_pipeline.delivery.modes.changes import ChangeFiles
+from incoming_pipeline.delivery.modes.history import instant_of, require_in_order
+from incoming_pipeline.delivery.modes.mode import Changes, Mode, Rows
+from incoming_pipeline.delivery.modes.replace import Replace
+from incoming_pipeline.delivery.modes.replace_by import ReplaceBy
+from incoming_pipeline.delivery.modes.snapshot import Snapshot
+from incoming_pipeline.delivery.modes.upsert import Upsert
+
+__all__ = [
+    "Changes",
+    "Mode",
+    "Rows",
+    "instant_of",
+    "mode_of",
+    "remove_rows",
+    "require_file_ids",
+    "require_in_order",
+    "require_own_rows",
+]
+
+MODES: Mapping[str, Mode] = {
+    "append": Append(),
+    "replace": Replace(),
+    "replace_by": ReplaceBy(),
+    "upsert": Upsert(),
+    "snapshot": Snapshot(),
+    "changes": ChangeFiles(),
+}
+
+
+def mode_of(feed: Feed) -> Mode:
+    return MODES["replace_by" if feed.replace_by else feed.mode]

@@ -1,0 +1,81 @@
+"""`mode: append`, and removing the rows of single deliveries."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.databases import Database, Diff
+from incoming_pipeline.delivery.modes.mode import Changes, Mismatch, Mode, Rows
+from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.ledger import Changed, Entry
+from incoming_pipeline.model.table import FILE_ID, Table
+
+if TYPE_CHECKING:
+    from incoming_pipeline.validation import Staged
+
+
+class Append(Mode):
+    verb = "appended to"
+    can_undo = True
+
+    def write(
+        self,
+        database: Database,
+        feed: Feed,
+        table: Table,
+        files: Mapping[int, Rows],
+        instant: datetime | None,
+    ) -> dict[int, Changes]:
+        database.insert_files(table, ((id, file.rows()) for id, file in files.items()))
+        return {id: Changes(inserted=file.counts.loaded) for id, file in files.items()}
+
+    def diff(self, database: Database, feed: Feed, table: Table, file: "Staged") -> Diff:
+        return Diff(Changed(inserted=file.counts.loaded))
+
+    def clear(
+        self, database: Database, feed: Feed, table: Table, entries: Collection[Entry]
+    ) -> None:
+        remove_rows(database, table, [entry for entry in entries if entry.status == "loaded"])
+
+    def mismatches(
+        self, database: Database, feed: Feed, table: Table, entries: Sequence[Entry]
+    ) -> Iterator[Mismatch]:
+        if not table.column(FILE_ID):
+            return
+        counts = database.count_rows(table)
+        for entry in entries:
+            expected = entry.rows_loaded if entry.status == "loaded" else 0
+            found = counts.get(entry.id, 0)
+            before_ids = not found and counts.get(None)
+            if found != expected and not before_ids:
+                yield Mismatch(entry, expected, found)
+
+
+def require_file_ids(database: Database, table: Table) -> None:
+    if table.column(FILE_ID) is None:
+        raise Refused(
+            f"{table.name} has no {FILE_ID} column, so one file's rows cannot be told from "
+            f"another's. For files loaded from now on, add it: {database.add_file_id_sql(table)}"
+        )
+
+
+def require_own_rows(
+    database: Database, table: Table, entries: Collection[Entry]
+) -> Mapping[int | None, int]:
+    """Count the table's rows, unless some of these deliveries' may be among those with no id."""
+    require_file_ids(database, table)
+    counts = database.count_rows(table)
+    for entry in entries:
+        if counts.get(None) and entry.rows_loaded and not counts.get(entry.id):
+            raise Refused(
+                f"{table.name} has rows with no {FILE_ID}, and none with that of "
+                f"{entry.label}, so its rows cannot be told from others. "
+                f"Set {FILE_ID} to {entry.id} on them."
+            )
+    return counts
+
+
+def remove_rows(database: Database, table: Table, entries: Collection[Entry]) -> int:
+    require_own_rows(database, table, entries)
+    return database.delete(table, [entry.id for entry in entries])

@@ -1,0 +1,136 @@
+"""What every mode provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+
+from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.config.feed import Limit
+from incoming_pipeline.databases import Database, Diff
+from incoming_pipeline.model.ledger import Changed, Counts, Entry
+from incoming_pipeline.model.table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from incoming_pipeline.validation import Staged
+
+
+class Rows(Protocol):
+    """A validated file. Its counts and rejects are certain only once its rows have been read."""
+
+    @property
+    def added_columns(self) -> tuple[Column, ...]: ...
+
+    @property
+    def counts(self) -> Counts: ...
+
+    def rows(self) -> Iterable["pl.DataFrame"]: ...
+
+    def rejects(self) -> Iterable["pl.DataFrame"]: ...
+
+
+def only_file(files: Mapping[int, Rows]) -> tuple[int, "Staged"]:
+    """Where records bear on each other, a file loads alone, and has been validated to its end."""
+    [(id, file)] = files.items()
+    return id, cast("Staged", file)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What one file did to its table."""
+
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    note: str | None = None
+    """For the ledger, where the counts of records do not say enough."""
+
+    @property
+    def changed(self) -> Changed:
+        return Changed(self.inserted, self.updated, self.deleted)
+
+
+class Mismatch(NamedTuple):
+    """A delivery whose rows are not as the ledger counts them."""
+
+    entry: Entry
+    expected: int
+    found: int
+
+
+class Mode(ABC):
+    verb: str
+    """Completes "The rows, ... the table"."""
+    can_undo = False
+    """Each file's rows stay its own. So order does not matter, and bytes seen before add nothing.
+
+    Otherwise a file overwrites those before it, and an older one would roll the table back.
+    """
+    replaces_rows = False
+    """Rows go for not being in a file, so one whose every record is rejected blocks."""
+    is_whole_table = False
+    """A file is all that the table holds, so its rows need not be told from others."""
+    only_last_counts = False
+    """Nothing of a file outlasts the next."""
+    max_removed: Limit | None = None
+    """The default of that setting."""
+    deletes = False
+    updates = False
+    stages = False
+    """What it needs to be allowed, beside inserting. A stage is a temporary table."""
+
+    @abstractmethod
+    def write(
+        self,
+        database: Database,
+        feed: Feed,
+        table: Table,
+        files: Mapping[int, Rows],
+        instant: datetime | None,
+    ) -> dict[int, Changes]:
+        """Write these deliveries' rows, in the open transaction. `instant` is for a history."""
+
+    def correct(
+        self, database: Database, feed: Feed, table: Table, original: Entry, records: "Staged"
+    ) -> Changes:
+        """Write records as part of a loaded delivery, and remove only what they themselves do."""
+        database.insert(table, records.rows(), original.id)
+        return Changes(inserted=records.counts.loaded)
+
+    @abstractmethod
+    def diff(self, database: Database, feed: Feed, table: Table, file: "Staged") -> Diff:
+        """What `write` would do to a table that exists."""
+
+    @abstractmethod
+    def clear(
+        self, database: Database, feed: Feed, table: Table, entries: Collection[Entry]
+    ) -> None:
+        """Remove all that a feed with this ledger has written, for `replay`."""
+
+    @abstractmethod
+    def mismatches(
+        self, database: Database, feed: Feed, table: Table, entries: Sequence[Entry]
+    ) -> Iterator[Mismatch]:
+        """For `doctor`. The entries are in order, and one at least has loaded."""
+
+    def lost(self, changed: Changed) -> int:
+        """What `max_removed` counts."""
+        return changed.deleted
+
+    def emptied(self, feed: Feed) -> str | None:
+        """What a file with no records would empty, if anything."""
+        return feed.table_name if self.is_whole_table else None
+
+    def overlap(self, feed: Feed, file_name: str, other: str) -> bool:
+        """Whether files of these names may stand for the same rows."""
+        return True
+
+    def require_table(self, feed: Feed, table: Table) -> None:  # noqa: B027
+        """Raise ConfigError if it is not a table for these settings."""
+
+
+def latest_loaded(entries: Sequence[Entry]) -> Entry:
+    return next(entry for entry in reversed(entries) if entry.status == "loaded")

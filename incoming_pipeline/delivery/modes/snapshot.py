@@ -1,0 +1,34 @@
+"""`mode: snapshot`: an upsert, after which the keys that the file lacks are gone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.config.feed import Limit
+from incoming_pipeline.databases import Database, UpsertOptions
+from incoming_pipeline.delivery.modes.mode import Mismatch, latest_loaded
+from incoming_pipeline.delivery.modes.upsert import Upsert
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.table import Table
+
+if TYPE_CHECKING:
+    from incoming_pipeline.validation import Staged
+
+
+class Snapshot(Upsert):
+    verb = "as the whole truth of"
+    replaces_rows = is_whole_table = deletes = True
+    max_removed = Limit.parse("50%")
+
+    def options(self, feed: Feed, file: "Staged", instant: datetime | None) -> UpsertOptions:
+        return replace(super().options(feed, file, instant), spared=file.rejected_keys(feed.key))
+
+    def mismatches(
+        self, database: Database, feed: Feed, table: Table, entries: Sequence[Entry]
+    ) -> Iterator[Mismatch]:
+        latest, total = latest_loaded(entries), database.count_current(table, history=feed.history)
+        may_have_more = latest.rows_rejected or feed.transform
+        if total < latest.rows_loaded or (total > latest.rows_loaded and not may_have_more):
+            yield Mismatch(latest, latest.rows_loaded, total)

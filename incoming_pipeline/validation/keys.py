@@ -1,0 +1,144 @@
+"""A rejected record is not an absent one, so the modes that remove rows must know its key."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.model.batch import TextBatch
+from incoming_pipeline.model.sections import Section, place, places
+from incoming_pipeline.model.table import LINE
+from incoming_pipeline.validation.batches import BatchValidator, Outcome
+from incoming_pipeline.validation.cast import cast
+from incoming_pipeline.validation.columns import find_name
+from incoming_pipeline.validation.convert import as_text
+from incoming_pipeline.validation.parts import Parts, numbered, with_lines
+from incoming_pipeline.validation.rejects import make_rejects
+from incoming_pipeline.validation.spelling import Spelling
+from incoming_pipeline.validation.spill import Spill, by_key
+from incoming_pipeline.validation.staged import Staged
+
+_LINE = pl.col("line")
+
+
+class OwnKeys:
+    """The keys, or the values of `replace_by`, that a file's rows do not give."""
+
+    def __init__(
+        self, feed: Feed, columns: Sequence[Column], validator: BatchValidator, parts: Parts
+    ) -> None:
+        self._feed, self._validator, self._parts = feed, validator, parts
+        self._names = feed.needed_of_rejects
+        self._columns = {column.name: column for column in columns}
+        self._first_unreadable: int | None = None
+
+    def add(self, part: int, outcome: Outcome) -> None:
+        """Takes a batch that has rejects."""
+        if not self._names or self._first_unreadable:
+            return
+        rejects = outcome.rejects
+        known = [rejects["line"].clear()]
+        if (rows := outcome.rows) is not None:
+            for name in (find_name(name, rows.columns, "key") for name in self._names):
+                faulty = rejects.filter(pl.col("column_name") == name)["line"].implode()
+                rows = rows.filter(~(rows[name].is_null() & rows[LINE].is_in(faulty)))
+            known.append(rows[LINE])
+        if (guesses := self._guesses(outcome.batch)) is not None:
+            self._parts.write("guesses", part, guesses)
+            known.append(guesses[LINE])
+        unreadable = rejects.filter(~_LINE.is_in(pl.concat(known).implode()))
+        self._first_unreadable = unreadable["line"][0] if unreadable.height else None
+
+    def fault(self, sections: Sequence[Section]) -> str | None:
+        if not self._first_unreadable:
+            return None
+        what = "The values of replace_by" if self._feed.replace_by else "The key"
+        hint = " A rejected record does not reach the transform." if self._feed.transform else ""
+        return (
+            f"{what}, {', '.join(self._names)}, cannot be read on "
+            f"{place(self._first_unreadable, sections)}, so nobody can tell which stored rows "
+            f"that record stands for.{hint}"
+        )
+
+    def keep_values_in_name(self) -> None:
+        """For a file with no records, which stands for them all the same."""
+        if self._feed.replaces_by_name:
+            values = {name: self._from_name(name) for name in self._names}
+            if not any(value.has_nulls() for value in values.values()):
+                self._parts.write("named", 0, pl.DataFrame(values | {LINE: [0]}))
+
+    def _from_name(self, name: str) -> pl.Series:
+        return self._validator.fitted(name, self._validator.constants[name])
+
+    def _guesses(self, batch: TextBatch) -> pl.DataFrame | None:
+        # A transform could make any key of what the record has.
+        if batch.rejects.is_empty() or self._feed.transform:
+            return None
+        found = batch.rejects.select(_LINE.unique().alias(LINE))
+        for name in (find_name(name, self._columns, "key") for name in self._names):
+            if name in self._validator.constants:
+                lines = found[LINE].unique()
+                key = self._from_name(name).new_from_index(0, len(lines))
+                values = pl.DataFrame({LINE: lines, "key": key})
+            elif batch.possible_values:
+                values = possible_keys(batch, self._columns[name], self._feed)
+                values = values.with_columns(key=self._validator.fitted(name, values["key"]))
+            else:
+                return None
+            found = found.join(values.drop_nulls().rename({"key": name}), LINE)
+        return found
+
+
+def possible_keys(batch: TextBatch, key: Column, feed: Feed) -> pl.DataFrame:
+    """Each key that a record could have had, where it could not be split into values."""
+    assert batch.possible_values
+    found = with_lines(batch.possible_values(key.name), batch.rejects["line"])
+    keys = cast(found["text"], key.type, Spelling.of(key, feed)).values
+    return pl.DataFrame({LINE: found[LINE], "key": keys}).unique(maintain_order=True)
+
+
+def withhold_alike(staged: Staged) -> Staged:
+    """Withhold the records that share the values of `staged.together` with a rejected one."""
+    before = 0
+    # Again, since a transform may have given a withheld record rows with other values.
+    while staged.together and staged.counts.rejected > before:
+        parts, before = Parts(staged.folder), staged.counts.rejected
+        for part, alike in _sharing_with_rejects(staged):
+            rejected = parts.lines(part, "rejects", "withheld").implode()
+            alike = alike.filter(~_LINE.is_in(rejected)).unique("line", maintain_order=True)
+            if alike.height:
+                where = places(pl.col("rejected"), staged.sections)
+                why = alike.select(pl.format("is withheld, as it has a reject on {}", where))
+                names, values = ", ".join(staged.together), key_texts(alike, len(staged.together))
+                rejects = make_rejects(alike["line"], names, values, "withheld", why.to_series())
+                parts.add_rejects("withheld", part, rejects)
+        staged = staged.recounted()
+    return staged
+
+
+def key_texts(rows: pl.DataFrame, columns: int) -> pl.Series:
+    """The key of each of these `numbered` rows, for a person."""
+    texts = [as_text(rows[f"k{number}"]).fill_null("") for number in range(columns)]
+    return pl.select(pl.concat_str(texts, separator=", ")).to_series()
+
+
+def _sharing_with_rejects(staged: Staged) -> Iterator[tuple[int, pl.DataFrame]]:
+    """By part: the `numbered` keys that have a reject, with its line as `rejected`."""
+    parts, key = Parts(staged.folder), [f"k{number}" for number in range(len(staged.together))]
+    distinct, found = Spill(parts.folder / "distinct"), Spill(parts.folder / "alike")
+    for part in range(staged.batches):
+        if (keys := parts.keys(part, staged.together)) is not None:
+            rejected = _LINE.is_in(parts.lines(part, "rejects", "withheld").implode())
+            lines = numbered(keys).select(*key, rejected=pl.when(rejected).then(_LINE))
+            distinct.put(part, lines.group_by(key).min().with_columns(part=pl.lit(part)))
+    frames = (frame for _, frame in distinct.piles())
+    for bucket in by_key(frames, key, distinct.size, parts.folder / "buckets"):
+        causes = bucket.drop_nulls("rejected").drop("part").unique(key, keep="first")
+        hits = bucket.drop("rejected").join(causes, key, nulls_equal=True)
+        found.deal(hits.drop("part"), hits["part"])
+    for part, causes in found.piles():
+        keys = parts.keys(part, staged.together)
+        assert keys is not None
+        yield part, numbered(keys).join(causes, key, nulls_equal=True, maintain_order="left")
+    distinct.discard()
+    found.discard()
