@@ -35,7 +35,9 @@ def _exit_when_told(signals: int) -> None:
         cancel_statements()
         if sys.stderr.isatty():
             sys.stderr.write(_SHOW_CURSOR)
-        complain("Interrupted. A feed that had a file in hand is now blocked. See: incoming status")
+        complain(
+            "Interrupted. If a file was being loaded, its feed is blocked. See: incoming status"
+        )
     finally:
         # As a kill would: open transactions roll back, and no thread carries on meanwhile.
         os._exit(INTERRUPTED)

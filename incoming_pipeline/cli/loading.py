@@ -97,7 +97,8 @@ def retry(
     from incoming_pipeline.commands.retry import retry
 
     project = open_project(context)
-    retry(project, feed, force=force, corrected=corrected, delivery=delivery)
+    for line in retry(project, feed, force=force, corrected=corrected, delivery=delivery):
+        say(line)
     raise typer.Exit(run_groups(project, [project.group_of(feed)]))
 
 

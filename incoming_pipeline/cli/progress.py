@@ -46,7 +46,7 @@ class Display:
                 result = delivery.counts if delivery.outcome == "loaded" else delivery.outcome
                 note = f" ({delivery.note})" if delivery.note else ""
                 say(f"{delivery.feed}: {delivery.label}: {result}{note}")
-                for notice in delivery.notices:
+                for notice in delivery.all_notices:
                     say(f"{delivery.feed}: {delivery.label}: notice: {notice}")
 
     def fetching(self, feed: Feed, what: str, share: float) -> None:

@@ -15,7 +15,7 @@ from incoming_pipeline.delivery.staging import target_of
 from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import Locked, lock_feed
 from incoming_pipeline.folders import atomic, mounts
-from incoming_pipeline.folders.archives import unpack
+from incoming_pipeline.folders.archives import is_another_projects, unpack
 from incoming_pipeline.folders.arrivals import list_input
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.errors import IncomingError, Refused
@@ -39,7 +39,7 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
             with lock_feed(project, group, reads_only=True) as locked:
                 problems = list(_folder_problems(feed))
                 entries = locked.database.ledger.find(feed=feed.name, newest_first=False)
-                entries = [e for e in entries if not ledger_check.is_another_projects(feed, e)]
+                entries = [e for e in entries if not is_another_projects(feed, e)]
                 claim = read_claim(locked.folders)
                 claimed = {d.archive_name for d in claim.deliveries} if claim else set()
                 problems += _ledger_problems(locked, feed, entries, claimed)

@@ -21,7 +21,7 @@ def history(project: Project, name: str | None, **filters: object) -> list[Entry
     entries = []
     for some in feeds.values():
         # The ledger has a renamed feed under its earlier name until its next load.
-        names = {known: feed.name for feed in some for known in (feed.name, feed.was) if known}
+        names = {known: feed.name for feed in some for known in (feed.name, *feed.was)}
         with read_only(project.group_of(some[0].name)) as database:
             found = database.ledger.find(feed=tuple(names), **filters)  # type: ignore[arg-type]
         entries += [replace(entry, feed=names[entry.feed]) for entry in found]

@@ -184,12 +184,12 @@ class Loader:
             ledger_cache.rebuild(locked.folders, locked.database.ledger)
             if locked.folders.keys.is_finished(key):
                 return None
-        found = self._settled(key)
         for feed in self.group.feeds:
             require_moves(feed)
         check_settings(self.group, locked.database)
-        require_agreement(locked, waiting=found.arrivals)
-        work = self._new_work(found, may_batch=may_batch)
+        # First, since to a restored ledger the files that it has lost look like a gap.
+        require_agreement(locked)
+        work = self._new_work(self._settled(key), may_batch=may_batch)
         work.claim.run_id = self.run_id
         work.save(new=True)
         self._listings.remove(work.claim)

@@ -15,6 +15,8 @@ from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.arrivals import put_back
+from incoming_pipeline.folders.notes import Disagreement
+from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.keys import base_key, date_label
 
 
@@ -27,15 +29,25 @@ def recover(project: Project, name: str, observer: Observer | None = None) -> in
         sets = ledger_check.in_order(found)
         if not (sets or ledger_check.has_disagreed(locked) or (claim and claim.is_recovered)):
             return 0
+        name, lost = locked.group.name, [each for each in found if each.is_lost]
+        if ledger_check.why_not_recover(name, lost, ledger):
+            raise Refused(f"{name}: {ledger_check.describe_lost(name, lost, ledger)}")
         for feed in locked.group.feeds:
             import_plugins(feed)
             require_keys(feed)
         ledger_check.protect_ids(locked, every_table=True)
+        unfinished = (
+            f"{name} is blocked: its recovery from Archive has not finished.\n"
+            f"To go on with it, run: incoming recover {name}\n"
+            f"Or go on without the rest: incoming retry {name} --force"
+        )
+        Disagreement(reason=unfinished).write(locked.folders.state)
         _empty_process(locked, claim)
         ledger_cache.rebuild(locked.folders, locked.database.ledger)
         locked.folders.unblock()
         for members in sets:
             _load(loader, members)
+        ledger_check.require_agreement(locked)
     return sum(map(len, sets))
 
 

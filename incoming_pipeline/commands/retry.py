@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from incoming_pipeline.commands.process import release_rules
@@ -19,11 +20,12 @@ from incoming_pipeline.delivery.states import Claim, Delivery, State, quote_name
 from incoming_pipeline.delivery.work import Locked, Work
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import new_archive_name
-from incoming_pipeline.folders.arrivals import put_back
+from incoming_pipeline.folders.arrivals import files_in, put_back
 from incoming_pipeline.folders.content import sha256
 from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import split_ending
-from incoming_pipeline.folders.notes import RuleQueue
+from incoming_pipeline.folders.notes import Disagreement, RuleQueue
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
 from incoming_pipeline.reporting.logs import log
 from incoming_pipeline.status.feed_state import feed_state
@@ -37,12 +39,18 @@ def retry(
     corrected: Path | None = None,
     delivery: str | None = None,
     duckdb_factory: DuckDBFactory | None = None,
-) -> None:
+) -> list[str]:
+    """Gives what it has given up on, if anything.
+
+    `force` answers the question that the block asked: of a rule, a guard, SQL that committed
+    midway, or archives that the ledger has lost.
+    """
     group = project.group_of(name)
     if corrected and not corrected.is_file():
         raise ConfigError(f"There is no file {corrected}.")
-    GroupFolders(group).make(anew=True)
-    decides = force or bool(corrected)
+    decides, lines = force or bool(corrected), []
+    # Advice from before a share went away must not make its folders on the mount point.
+    GroupFolders(group).make(anew=not decides and not delivery)
     with lock_for_repair(project, group, delivery, duckdb_factory, decides=decides) as found:
         locked, claim = found
         if corrected and not claim:
@@ -52,20 +60,38 @@ def retry(
         if claim and corrected and not delivery:
             _require_meant(locked, claim, corrected)
         if force and not delivery and _asks_to_go_on_without(locked, claim):
-            ledger_check.go_on_without(locked)
-            force = False
+            lines, force = ledger_check.go_on_without(locked), False
         if group.feeds[0].process:
             release_rules(group, locked.database, force=force)
+        _empty_the_unused_folder(locked)
         if not feed_state(project, group, locked=True).blocked and not corrected:
-            return
+            return lines
         locked.folders.clear_temporaries()
         if claim:
             work = locked.work_on(claim)
             _resume(work, name, force=force, is_named=bool(delivery), corrected=corrected)
         else:
             _put_back_all(locked)
+            if ledger_check.has_disagreed(locked):
+                ledger_check.require_agreement(locked)
         locked.folders.unblock()
         log(logging.INFO, f"{group.name} is unblocked by retry", feed=group.name)
+    return lines
+
+
+def _empty_the_unused_folder(locked: Locked) -> None:
+    """A renamed feed blocked in a folder of its new name, and `was` has given it the old one."""
+    for feed in locked.group.feeds:
+        left, own = Folders(feed.root / "feeds" / feed.name), locked.folders.of[feed.name]
+        if feed.was and left.root != own.root and Disagreement.read(left.state):
+            for name in sorted(files_in(left.input)):
+                with suppress(FileExistsError):
+                    atomic.move_among_rivals(left.input / name, own.input / name)
+            left.blocked.unlink(missing_ok=True)
+            shutil.rmtree(left.state)
+            for folder in (*left.all, left.root):
+                with suppress(OSError):
+                    folder.rmdir()
 
 
 def _require_meant(locked: Locked, claim: Claim, corrected: Path) -> None:
@@ -83,7 +109,7 @@ def _require_meant(locked: Locked, claim: Claim, corrected: Path) -> None:
 def _asks_to_go_on_without(locked: Locked, claim: Claim | None) -> bool:
     """Whether `--force` answers the question of lost archives, from a block or from `doctor`."""
     if ledger_check.has_disagreed(locked):
-        return True
+        return not (claim and claim.is_recovered)
     rules = RuleQueue.read(locked.folders.state) or RuleQueue()
     return not (
         claim or locked.folders.block_reason() or locked.folders.in_process() or rules.failed

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from incoming_pipeline.commands.history import pick
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.claim_file import read_claim
-from incoming_pipeline.delivery.ledger_check import is_another_projects
 from incoming_pipeline.delivery.work import Locked, lock_feed
+from incoming_pipeline.folders.archives import is_another_projects
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry

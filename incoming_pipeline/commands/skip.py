@@ -13,6 +13,7 @@ from incoming_pipeline.delivery.claim import move_to_process, new_claim
 from incoming_pipeline.delivery.ledger_check import has_disagreed
 from incoming_pipeline.delivery.states import Delivery
 from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.folders.arrivals import put_back
 from incoming_pipeline.folders.content import fingerprint, sha256
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.keys import base_key
@@ -41,7 +42,12 @@ def skip(
             raise Refused(f"{group.name} is not blocked by a file. See: incoming status")
         folders.clear_temporaries()
         lines = give_up(locked.work_on(claim), reason) if claim else []
-        for file in [] if claim else folders.in_process():
+        left = [] if claim else folders.in_process()
+        # Those of a lone feed were a batch, of which only one file is meant.
+        meant = left if group.is_declared else [f for f in left if delivery in (None, f.name)][:1]
+        for file in (file for file in left if file not in meant):
+            put_back(file.feed, file.path)
+        for file in meant:
             ledger_cache.rebuild(folders, locked.database.ledger)
             key = folders.keys.next(base_key(file.name))
             lines += give_up(locked.work_on(new_claim(locked, [(key, file)])), reason)

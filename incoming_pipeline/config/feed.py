@@ -20,7 +20,7 @@ from incoming_pipeline.config.names import date_finder, find_date
 from incoming_pipeline.config.values import (
     Cron,
     Duration,
-    Name,
+    Names,
     Reference,
     Regex,
     SettingError,
@@ -80,8 +80,8 @@ class Rule(Settings):
 class FeedSettings(Settings):
     folder: str | None = None
     """Where Input, Process, Archive and Error are. By default feeds/<name>."""
-    was: Name | None = None
-    """The feed's earlier name, whose ledger and default folder it keeps."""
+    was: Names = ()
+    """The feed's earlier name, or names, whose ledger and default folder it keeps."""
     pattern: str = Field(default="*", min_length=1)
     """A glob for the files' names, in any letter case."""
     database: str = "default"
@@ -194,8 +194,9 @@ class Feed(FeedSettings):
 
     @property
     def path(self) -> Path:
-        if not self.folder and self.was and (earlier := self.root / "feeds" / self.was).is_dir():
-            return earlier
+        for earlier in () if self.folder else self.was:
+            if (self.root / "feeds" / earlier).is_dir():
+                return self.root / "feeds" / earlier
         return self.root / Path(self.folder or f"feeds/{self.name}").expanduser()
 
     @property

@@ -104,11 +104,11 @@ def _merge(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 def _check_earlier_names(source: Source, feeds: dict[str, Feed]) -> None:
     owners = {name: name for name in feeds}
     for feed in feeds.values():
-        if feed.was and (
-            feed.was == feed.name or owners.setdefault(feed.was, feed.name) != feed.name
-        ):
-            problem = f"the ledger of {feed.was} belongs to the feed {owners[feed.was]}. Remove it"
-            raise source.error(("feeds", feed.name, "was"), problem)
+        for name in feed.was:
+            if name in owners:
+                problem = f"the ledger of {name} belongs to the feed {owners[name]}. Remove it"
+                raise source.error(("feeds", feed.name, "was"), problem)
+            owners[name] = feed.name
 
 
 def _check_tables(source: Source, project: Project) -> None:

@@ -99,3 +99,6 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_ty
 Regexes = Annotated[
     tuple[Regex, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
 ]
+Names = Annotated[
+    tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+]

@@ -41,7 +41,7 @@ def _parse(folders: GroupFolders, path: Path) -> Claim:
             f"{name} is blocked: {path} is damaged, or comes from a newer release.\n"
             f"Upgrade, or else delete that file and run: incoming retry {name}"
         ) from None
-    renamed = {feed.was: feed.name for feed in folders.group.feeds}
+    renamed = {name: feed.name for feed in folders.group.feeds for name in feed.was}
     for delivery in claim.deliveries:
         delivery.feed = renamed.get(delivery.feed, delivery.feed)
     if unknown := sorted({delivery.feed for delivery in claim.deliveries} - {*folders.of}):

@@ -49,9 +49,10 @@ class Connection:
             )
             database = self._stack.enter_context(opening)
             for feed in group.feeds:
-                ledger, was = database.ledger, feed.was
-                if was and (ledger.find(feed=was, limit=1) or ledger.fetches.has_any(was)):
-                    ledger.rename_feed(was, feed.name)
+                for was in feed.was:
+                    ledger = database.ledger
+                    if ledger.find(feed=was, limit=1) or ledger.fetches.has_any(was):
+                        ledger.rename_feed(was, feed.name)
             self._database = database
         return self._database
 

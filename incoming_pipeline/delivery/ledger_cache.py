@@ -6,6 +6,7 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.claim_file import read_claim
 from incoming_pipeline.delivery.states import Claim
+from incoming_pipeline.folders.archives import is_another_projects
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import LedgerSummary, RuleQueue
@@ -25,7 +26,8 @@ def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
     for feed in folders.group.feeds:
         known = LedgerSummary.of(feed)
         summary = LedgerSummary(last_id=known.last_id, notices=known.notices)
-        _add(folders, feed.name, summary, finished).write(folders.of[feed.name].state)
+        own = [entry for entry in finished if not is_another_projects(feed, entry)]
+        _add(folders, feed.name, summary, own).write(folders.of[feed.name].state)
 
 
 def add(folders: GroupFolders, entries: Sequence[Entry]) -> None:
@@ -64,13 +66,12 @@ def agreed_before(feed: Feed, ledger: Ledger) -> bool:
     return bool(ledger.find(id=id, feed=feed.name, archive_name=archive_name))
 
 
-def note_agreement(feed: Feed, ledger: Ledger, *, agrees: bool = True) -> None:
+def note_agreement(feed: Feed, ledger: Ledger) -> None:
     folders = Folders(feed.path)
     if summary := LedgerSummary.read(folders.state):
         archived = (entry for entry in ledger.find(feed=feed.name) if entry.archive_name)
         summary.last_archive = next(((e.id, str(e.archive_name)) for e in archived), None)
-        summary.archive_checked_ns = _changed_ns(folders) if agrees else None
-        summary.disagrees = not agrees
+        summary.archive_checked_ns = _changed_ns(folders)
         summary.write(folders.state)
 
 

@@ -14,17 +14,18 @@ from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery import ledger_cache
 from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.seen_before import loaded_here
 from incoming_pipeline.delivery.states import Delivery, skipped_entry
 from incoming_pipeline.delivery.work import Locked
-from incoming_pipeline.folders.archives import Archived, identify
-from incoming_pipeline.folders.arrivals import Arrival, files_in
+from incoming_pipeline.folders.archives import Archived, archive_time, identify
+from incoming_pipeline.folders.arrivals import files_in, list_input, waiting_path
 from incoming_pipeline.folders.content import sha256
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.folders.notes import Disagreement
 from incoming_pipeline.model.errors import FeedBlocked, RuleStop
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
-from incoming_pipeline.reporting.alerts import announce_block
+from incoming_pipeline.reporting.alerts import announce_block, announce_notice
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,22 @@ class Unknown:
     """Nor does the ledger have its bytes, under another archive."""
 
 
-def require_agreement(
-    locked: Locked, waiting: Sequence[Arrival] = (), claimed: Collection[str] = ()
-) -> None:
+def require_agreement(locked: Locked, claimed: Collection[str] = ()) -> None:
     """Block the feed unless the ledger knows its archives, but for those that are `claimed`."""
     group, ledger = locked.group, locked.database.ledger
     for feed in group.feeds:
-        if ledger_cache.agreed_before(feed, ledger):
+        if not has_disagreed(locked) and ledger_cache.agreed_before(feed, ledger):
             continue
         lost = [each for each in unknown_archives(feed, ledger, claimed) if each.is_lost]
         protect_ids(locked, every_table=bool(lost))
-        if problem := describe_lost(group.name, lost, ledger) or _renamed(locked, feed, waiting):
+        if problem := describe_lost(group.name, lost, ledger) or _renamed(locked, feed):
             reason = f"{group.name} is blocked: {problem}"
-            ledger_cache.note_agreement(feed, ledger, agrees=False)
+            Disagreement(reason=reason).write(locked.folders.state)
             locked.folders.block(reason)
             announce_block(locked.project, group, reason)
             raise FeedBlocked(reason)
         ledger_cache.note_agreement(feed, ledger)
+    Disagreement.clear(locked.folders.state)
 
 
 def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) -> list[Unknown]:
@@ -74,6 +74,7 @@ def _covers(feed: Feed, entry: Entry, archive: Archived) -> bool:
     """Whether a ledger row with an archive's bytes stands for it."""
     if feed.edition_of(entry.file_name) != feed.edition_of(archive.file_name):
         return False
+    # An undone or skipped file may have been sent again and loaded, unless that came later.
     return entry.status == "loaded" or (entry.loaded_at or archive.at) > archive.at
 
 
@@ -82,30 +83,52 @@ def describe_lost(name: str, lost: Sequence[Unknown], ledger: Ledger) -> str | N
         return None
     first = min(lost, key=lambda each: each.archive.at)
     found = f"the ledger does not know {len(lost):,} file(s) in Archive, such as {first.archive}."
-    for entry in ledger.find(archive_name=first.archive.name, limit=1):
-        if entry.feed != first.feed.name:
-            return f"{found} It has them under the feed {entry.feed}.\n{_was(name, entry.feed)}"
+    without = f"Or go on without them: incoming retry {name} --force"
+    if obstacle := why_not_recover(name, lost, ledger):
+        return f"{found} {obstacle}\n{without}"
     return (
         f"{found} The database may have been restored or replaced.\n"
-        f"To load them again, in their order, run: incoming recover {name}\n"
-        f"Or go on without them: incoming retry {name} --force"
+        f"To load them again in their order, undone ones too, run: incoming recover {name}\n"
+        f"{without}"
     )
 
 
-def _was(name: str, old: str) -> str:
-    return (
-        f"If the feed was renamed, give it the setting was: {old}, and run: incoming retry {name}\n"
-        f"Or go on as a new feed: incoming retry {name} --force"
-    )
+def why_not_recover(name: str, lost: Sequence[Unknown], ledger: Ledger) -> str | None:
+    """What would go wrong if these archives were loaded now."""
+    for each in lost:
+        if not each.archive.sha256:
+            return f"{each.archive} is damaged.\nRestore it, or move it out of Archive."
+    for feed in {each.feed.name: each.feed for each in lost}.values():
+        first = min((e.archive for e in lost if e.feed is feed), key=lambda archive: archive.at)
+        for entry in ledger.find(archive_name=first.name, limit=1):
+            if entry.feed != feed.name:
+                return f"It has them under the feed {entry.feed}.\n{_was(name, entry.feed)}"
+        for latest in [] if mode_of(feed).can_undo else loaded_here(feed, ledger, limit=1):
+            if latest.archive_name and archive_time(latest.archive_name) > first.at:
+                return (
+                    f"{latest.label} has loaded since, so they would roll the table back.\n"
+                    "Restore a database that knows them."
+                )
+    return None
 
 
-def _renamed(locked: Locked, feed: Feed, waiting: Sequence[Arrival]) -> str | None:
+def _was(name: str, *earlier: str) -> str:
+    names = list(dict.fromkeys(earlier))
+    setting = f"[{', '.join(names)}]" if names[1:] else names[0]
+    return f"If it was renamed, give it the setting was: {setting}, and run: incoming retry {name}"
+
+
+def _renamed(locked: Locked, feed: Feed) -> str | None:
     """A renamed feed has a new default folder, so only the old one can tell."""
     ledger, folders = locked.database.ledger, locked.project.folders_without_a_feed()
     if not folders or ledger.find(feed=feed.name, limit=1):
         return None
-    digests = tuple(sha256(file.path) for file in waiting if file.feed.name == feed.name)
-    for old in (folder.name for folder in folders):
+    name = locked.group.name
+    digests = tuple(sha256(waiting_path(feed, first)) for first in list_input(feed).waiting[:1])
+    for folder in folders:
+        # After an earlier renaming, the ledger has its archives under another name than its own.
+        some = tuple(sorted(files_in(Folders(folder).archive))[:1]) if folder.is_dir() else ()
+        old = next((entry.feed for entry in ledger.find(archive_name=some, limit=1)), folder.name)
         for latest in ledger.find(feed=old, status="loaded", limit=1):
             if (
                 feed.has_table(latest.table_name or old)
@@ -114,14 +137,15 @@ def _renamed(locked: Locked, feed: Feed, waiting: Sequence[Arrival]) -> str | No
             ):
                 return (
                     f"it has loaded nothing, and files like its own have loaded under the feed "
-                    f"{old}, which feeds.yaml no longer has.\n{_was(locked.group.name, old)}"
+                    f"{old}, which feeds.yaml no longer has.\n{_was(name, old, folder.name)}\n"
+                    f"Or go on as a new feed: incoming retry {name} --force"
                 )
     return None
 
 
-def go_on_without(locked: Locked) -> None:
+def go_on_without(locked: Locked) -> list[str]:
     """Record the archives that the ledger has lost as skipped, so that nobody asks again."""
-    ledger = locked.database.ledger
+    ledger, lines = locked.database.ledger, []
     for feed in locked.group.feeds:
         if lost := [each.archive for each in unknown_archives(feed, ledger) if each.is_lost]:
             protect_ids(locked, every_table=True)
@@ -137,14 +161,21 @@ def go_on_without(locked: Locked) -> None:
             ]
             ledger.record_all(entries)
             ledger_cache.add(locked.folders, entries)
+            lines.append(
+                f"{feed.name}: going on without {len(lost):,} file(s) that the ledger had lost, "
+                f"such as {entries[0].label}. They stay in Archive."
+            )
+            announce_notice(locked.project, feed, lines[-1])
     if not ledger_cache.exists(locked.folders):
         ledger_cache.rebuild(locked.folders, ledger)
     for feed in locked.group.feeds:
         ledger_cache.note_agreement(feed, ledger)
+    Disagreement.clear(locked.folders.state)
+    return lines
 
 
 def has_disagreed(locked: Locked) -> bool:
-    return any(LedgerSummary.of(feed).disagrees for feed in locked.group.feeds)
+    return Disagreement.read(locked.folders.state) is not None
 
 
 def protect_ids(locked: Locked, *, every_table: bool) -> None:
@@ -164,22 +195,18 @@ def take_over_rows(locked: Locked, feed: Feed, delivery: Delivery, *, forced: bo
         return
     known = {entry.id for entry in database.ledger.find() if entry.status != "failed"}
     counts = {id: n for id, n in database.count_rows(table).items() if id and id not in known}
-    if same := [id for id, rows in counts.items() if rows == delivery.counts.loaded]:
+    same = [id for id, rows in counts.items() if rows == delivery.counts.loaded]
+    feeds = locked.project.feeds_on(locked.group.database)
+    # In a table that feeds share, as many rows may well be another's.
+    if same and sum(other.has_table(feed.table_name) for other in feeds) == 1:
         delivery.replaces = [*delivery.replaces, min(same)]
     elif counts and not forced:
         ids = ", ".join(map(str, sorted(counts)[:10]))
         raise RuleStop(
             f"{delivery.label} may be in {shown(table.name)} already: that has rows whose _file_id "
-            f"the ledger does not know ({ids}), though not the {delivery.counts.loaded:,} of this "
-            "file. Delete any that are its own."
+            f"the ledger does not know ({ids}), and its own cannot be told among them. Delete any "
+            "that are."
         )
-
-
-def is_another_projects(feed: Feed, entry: Entry) -> bool:
-    """Whether a ledger row is that of a feed of the same name, with another table and folder."""
-    if entry.table_name is None or feed.has_table(entry.table_name):
-        return False
-    return not (Folders(feed.path).archive / (entry.archive_name or "/")).is_file()
 
 
 def in_order(unknown: Sequence[Unknown]) -> list[list[Unknown]]:

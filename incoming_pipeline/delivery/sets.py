@@ -7,7 +7,7 @@ from incoming_pipeline.delivery.seen_before import judge
 from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.delivery.wrapping import member_of
 from incoming_pipeline.folders import atomic
-from incoming_pipeline.folders.archives import unpack
+from incoming_pipeline.folders.archives import is_another_projects, unpack
 from incoming_pipeline.folders.content import fingerprint
 from incoming_pipeline.model.errors import IncomingError, RuleStop
 from incoming_pipeline.model.keys import date_label
@@ -19,7 +19,7 @@ def _loaded_before(work: Work) -> dict[str, Entry]:
     names = tuple(feed.name for feed in work.group.feeds)
     ledger = work.database.ledger
     loaded = ledger.find(feed=names, status="loaded", file_time=moment) if moment else []
-    return {entry.feed: entry for entry in loaded}
+    return {e.feed: e for e in loaded if not is_another_projects(work.group.feed(e.feed), e)}
 
 
 def absent_members(work: Work) -> list[str]:

@@ -1,4 +1,7 @@
-"""Every state of a delivery, and every transition. The fields that hold one are frozen elsewhere.
+"""Every state of a delivery, and every transition.
+
+The fields that hold a state are frozen, so that no other module can assign one. The transitions
+here write them through `vars`.
 
 A claim, which is kept in the feed's folder, says how far its deliveries have come (`done`), and
 whether anyone may go on with them (`state`):

@@ -81,6 +81,13 @@ def archive_time(name: str) -> datetime:
     return datetime.strptime(parts[2], "%Y-%m-%dT%H%M%S.%f").replace(tzinfo=UTC)
 
 
+def is_another_projects(feed: Feed, entry: Entry) -> bool:
+    """Whether a ledger row is that of a feed of the same name, with another table and folder."""
+    if entry.table_name is None or feed.has_table(entry.table_name):
+        return False
+    return not (Folders(feed.path).archive / (entry.archive_name or "/")).is_file()
+
+
 def _was_compressed_by_us(feed: Feed, path: Path, file_name: str) -> bool:
     """`a.csv` and `a.csv.gz` have archives of one name."""
     inner, _, ending = file_name.rpartition(".")

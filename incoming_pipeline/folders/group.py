@@ -14,6 +14,7 @@ from incoming_pipeline.folders.content import fingerprint
 from incoming_pipeline.folders.fetched import receipt_of
 from incoming_pipeline.folders.keys import Keys
 from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.names import natural_key
 from incoming_pipeline.folders.notes import Note
 from incoming_pipeline.model.names import without_escapes
 
@@ -79,7 +80,8 @@ class GroupFolders:
         found = []
         for feed in self.group.feeds:
             folders = self.of[feed.name]
-            for path in sorted(folders.process / name for name in files_in(folders.process)):
+            for name in sorted(files_in(folders.process), key=natural_key):
+                path = folders.process / name
                 with suppress(FileNotFoundError):
                     found.append(Arrival(feed, path, fingerprint(path), receipt_of(folders, path)))
         return found

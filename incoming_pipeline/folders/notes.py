@@ -59,8 +59,6 @@ class LedgerSummary(Note):
     """The id and the archive of the latest delivery that has one."""
     archive_checked_ns: int | None = None
     """When Archive last changed, if the ledger was then known to agree with it."""
-    disagrees: bool = False
-    """The feed has blocked because the ledger does not agree with Archive."""
 
     @classmethod
     def of(cls, feed: Feed) -> Self:
@@ -78,6 +76,14 @@ class LedgerSummary(Note):
             self.excused_at = entry.loaded_at
         if in_group and entry.file_time and entry.status == "loaded":
             self.dates.add(entry.file_time)
+
+
+class Disagreement(Note):
+    """The ledger does not agree with Archive. This blocks the feed until it does."""
+
+    FILE_NAME = "disagreement.json"
+
+    reason: str
 
 
 class Stall(Note):

@@ -16,7 +16,7 @@ from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.arrivals import Listing
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.mounts import require_folder
-from incoming_pipeline.folders.notes import RuleQueue, Stall, Wait
+from incoming_pipeline.folders.notes import Disagreement, RuleQueue, Stall, Wait
 from incoming_pipeline.model.errors import FeedBlocked, FolderUnusable
 from incoming_pipeline.model.names import clock, shown
 from incoming_pipeline.status.backlog import Upcoming, listings, upcoming
@@ -173,7 +173,8 @@ def _stop_reason(folders: GroupFolders, claim: Claim | None) -> str | None:
         return claim.reason or messages.interrupted(name, claim, cause)
     if not claim and (files := folders.in_process()):
         return messages.unclaimed(name, [file.path for file in files])
-    return None
+    disagreement = None if claim else Disagreement.read(folders.state)
+    return disagreement.reason if disagreement else None
 
 
 def _holds_up(project: Project, name: str) -> str | None:

@@ -36,10 +36,11 @@ def folder_notices(project: Project, feed: Feed) -> dict[str, str]:
         with suppress(OSError):
             names = sorted(files_in(Folders(folder).input) + files_in(Folders(folder).process))
             if names and _likely_owner(project, names[0]).name == feed.name:
+                was = f"If its feed was renamed, set was: {shown(folder.name)}. Otherwise move"
+                advice = "Move" if folder.name in project.feeds else was
                 found[str(folder)] = (
                     f"{shown(str(folder))} has files, such as {shown(names[0])}, and no feed. "
-                    f"If its feed was renamed, give that the setting was: {shown(folder.name)}. "
-                    "Otherwise move them into a feed's Input."
+                    f"{advice} them into a feed's Input."
                 )
     return found
 

@@ -83,6 +83,15 @@ def test_delivery_names_the_one_file_to_act_on(site, named):
             command(delivery=named)
 
 
+def test_of_a_batch_that_lost_its_claim_only_the_named_file_is_skipped(site):
+    site.feed().run()
+    for number in (1, 2, 3):
+        (site.folder("Process") / f"a{number}.csv").write_text(csv(number))
+    site.skip(delivery="a2.csv")
+    site.run()
+    assert (site.keys(), site.names("Error")) == ([1, 3], ["a2.csv"])
+
+
 def test_a_skip_needs_a_reason(site):
     site.feed().load("a.csv", csv("one"))
     with pytest.raises(ConfigError, match="Give a reason"):

@@ -8,7 +8,7 @@ import pytest
 from incoming_pipeline.commands.history import history
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
-from incoming_pipeline.model.errors import ConfigError, Refused
+from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
 
@@ -32,8 +32,8 @@ def test_after_a_restore_the_feed_blocks_and_recover_loads_each_row_once(anywher
     lose_two(anywhere, *tables)
     assert "does not know 2 file(s)" in anywhere.blocked()
     assert anywhere.names("Input") == ["a4.csv"]
-    anywhere.retry()
-    assert "incoming recover f" in anywhere.blocked()
+    with pytest.raises(FeedBlocked, match="incoming recover f"):
+        anywhere.retry()
     anywhere.recover()
     assert anywhere.keys() == [1, 2, 20, 3, 4]
     assert anywhere.ledger("id, file_name") == [
@@ -50,7 +50,7 @@ def test_force_goes_on_without_them_and_gives_out_no_id_that_rows_carry(site):
     lose_two(site)
     shutil.rmtree(site.folder(".state"))
     site.retry()
-    site.retry(force=True)
+    assert "going on without 2 file(s)" in site.command("retry", "f", "--force").stdout
     assert (site.keys(), site.problems()) == ([1, 2, 20, 3, 4], [])
     undo(site.project, "f", "a4.csv", agree)
     assert site.keys() == [1, 2, 20, 3]
@@ -133,9 +133,10 @@ def test_a_renamed_feed_blocks_until_it_is_told_what_it_was(site, settings):
     renamed = {"columns": COLUMNS, **settings}
     site.configure(feeds={"g": renamed}).load("again.csv", csv(1), "g")
     assert "was: f" in site.blocked("g")
+    with pytest.raises((Refused, FeedBlocked), match="was: f"):
+        site.recover("g")
     site.configure(feeds={"g": {"table": "f", **renamed, "was": "f"}})
     assert [entry.feed for entry in history(site.project, "g")] == ["g"]
-    site.drop("again.csv", csv(1), "g")
     site.retry("g")
     assert site.ledger("feed, status") == [("g", "loaded"), ("g", "duplicate")]
     assert site.problems("g") == []
@@ -188,3 +189,76 @@ def test_replay_refuses_a_table_that_another_feed_overwrites(site):
     for name in feeds:
         with pytest.raises(Refused, match="shares t with"):
             replay(site.project, name, agree)
+
+
+def test_recover_never_rolls_back_a_table_that_has_moved_on(site):
+    site.feed(mode="replace").load("a1.csv", csv(1))
+    site.load("a2.csv", csv(2))
+    site.query("DELETE FROM _incoming_files WHERE id = 1")
+    with pytest.raises(Refused, match=r"a2\.csv has loaded since"):
+        site.recover()
+    assert site.keys() == [2]
+
+
+def test_a_recovery_that_stops_at_a_namesake_leaves_the_feed_blocked_until_it_ends(site):
+    site.feed().load("a.csv", csv(1))
+    site.load("a.csv", csv(2))
+    site.retry(force=True)
+    site.load("b.csv", csv(3))
+    (site.root / "warehouse.duckdb").unlink()
+    with pytest.raises(FeedBlocked, match="may be a correction"):
+        site.recover()
+    site.retry(force=True)
+    assert ("has not finished" in site.blocked(), site.keys()) == (True, [1, 2])
+    site.recover()
+    assert (site.blocked(), site.keys()) == (None, [1, 2, 3])
+
+
+def test_recover_names_a_damaged_archive_before_it_loads_anything(site):
+    lose_two(site, "f")
+    (site.folder("Archive") / site.names("Archive")[-1]).write_bytes(b"damaged")
+    with pytest.raises(Refused, match=r"_a3_\S+ is damaged"):
+        site.recover()
+    assert site.keys() == [1]
+
+
+def test_recover_deletes_no_rows_of_a_table_that_feeds_share(site):
+    site.configure(defaults={"columns": COLUMNS, "table": "t"}, feeds={"f": {}, "g": {}})
+    site.load("a.csv", csv(0))
+    site.back_up()
+    site.load("b.csv", csv(1))
+    site.load("c.csv", csv(2), "g")
+    site.restore()
+    with pytest.raises(FeedBlocked, match="may be in t already"):
+        site.recover("g")
+    assert site.keys("t") == [0, 1, 2]
+
+
+def test_a_restore_is_not_taken_for_a_gap(site):
+    lose_two(site, "f", sequence_in_name=r"(\d+)")
+    shutil.rmtree(site.folder(".state"))
+    site.retry()
+    assert "incoming recover f" in site.blocked()
+
+
+def test_a_feed_can_be_renamed_twice(site):
+    site.feed(table="t").load("a.csv", csv(1))
+    settings = {"columns": COLUMNS, "table": "t"}
+    site.configure(feeds={"g": {**settings, "was": "f"}}).load("b.csv", csv(2), "g")
+    site.configure(feeds={"h": settings}).load("c.csv", csv(2), "h")
+    assert "was: [g, f]" in site.blocked("h")
+    site.configure(feeds={"h": {**settings, "was": ["g", "f"]}}).retry("h")
+    assert (site.ledger("feed, status")[-1], site.notices("h")) == (("h", "duplicate"), [])
+
+
+def test_a_second_projects_group_leaves_the_first_ones_deliveries_alone(site):
+    other = Site(site.root / "other", site.url)
+    for project, prefix in ((site, ""), (other, "other_")):
+        project.configure(
+            defaults={"columns": COLUMNS, "date_in_name": "%Y%m%d"},
+            feeds={name: {"table": prefix + name} for name in "ab"},
+            groups={"g": {"feeds": ["a", "b"]}},
+        ).drop("20260101.csv", csv(1), "a")
+        project.load("20260101.csv", csv(2), "b")
+    other.retry("g", force=True)
+    assert site.ledger("status") == [("loaded",)] * 4

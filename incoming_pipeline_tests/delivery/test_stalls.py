@@ -71,6 +71,8 @@ def test_retry_makes_a_folder_anew(site):
     site.feed(folder="share").run()
     (site.root / "share").rename(site.root / "away")
     assert site.command("run").returncode == 1
+    with pytest.raises(FolderUnusable):
+        site.retry(force=True, delivery="1")
     site.retry()
     assert (site.state().of_feed("f"), site.folder("Input").is_dir()) == ("idle", True)
 

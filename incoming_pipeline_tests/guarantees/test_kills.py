@@ -280,6 +280,7 @@ def test_a_killed_recover_can_be_run_again(forks, tmp_path, whole):
 
     for trial in killed(forks, prepare, recover_only, each_moment(tmp_path, None)):
         trial.run()
+        assert trial.blocked() or len(trial.ledger()) == 3
         trial.recover()
         assert trial.check_finished() == [("a0.csv", "loaded"), *BOTH_LOADED]
 

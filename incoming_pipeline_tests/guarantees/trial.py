@@ -43,7 +43,9 @@ class Trial(Site):
         groups = {self.name: {"feeds": self.feeds}} if self.feeds[1:] else {}
         self.configure(
             defaults={"columns": COLUMNS, **settings},
-            feeds={feed: {"table": self.tables[feed], "was": self.was} for feed in self.feeds},
+            feeds={
+                feed: {"table": self.tables[feed], "was": self.was or []} for feed in self.feeds
+            },
             groups=groups,
         )
         vars(self).pop("project", None)
