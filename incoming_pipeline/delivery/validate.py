@@ -38,20 +38,23 @@ def validate(
     for feed, delivery, _ in work.files():
         seen_before.require_date_and_number(feed, delivery.name)
     try:
+        check_wrapping(work)
+        _judge_in_order(work)
+        stage_claim(work, on_progress, start_load)
+    except FileFault:
+        # Half a file looks like a bad file, and must not be set aside as one.
+        work.require_unchanged()
+        raise
+
+
+def _judge_in_order(work: Work) -> None:
+    try:
         _judge(work)
     except RuleStop:
         # So that nobody is offered a --force that would be refused.
         _require_history_in_order(work)
         raise
     _require_history_in_order(work)
-    try:
-        check_wrapping(work)
-        _judge(work)
-        stage_claim(work, on_progress, start_load)
-    except FileFault:
-        # Half a file looks like a bad file, and must not be set aside as one.
-        work.require_unchanged()
-        raise
 
 
 def _judge(work: Work) -> None:
