@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import formats, large, many
+from benchmarks import formats, large, many, origins
 from benchmarks.bench import Bench, report
 
 CASES = {
@@ -17,6 +17,7 @@ CASES = {
         *(formats.parquet, formats.json_lines),
         *(many.backlog, many.long_backlog, many.history, many.idle, many.daemon),
         *(large.upsert, large.mariadb, many.group),
+        *(origins.sftp_large, origins.sftp_small, origins.nothing_new, origins.encrypted),
     )
 }
 
