@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 from incoming_pipeline_tests.orchestration.served import serving
-from incoming_pipeline_tests.support.site import COLUMNS, Site
+from incoming_pipeline_tests.support.origins import SftpPartner
+from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
@@ -38,12 +39,20 @@ RIVALS = (
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, postgres_server):
+def acme(ssh_server):
+    return SftpPartner(ssh_server)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, postgres_server, acme, keys):
     if not shutil.which("redis-server"):
         pytest.skip("needs Debian's redis-server package")
     postgres_server.start()
     site = Site(tmp_path_factory.mktemp("cluster"), postgres_server.new_database())
-    site.configure(max_parallel_feeds=2, feeds={name: {"handler": "gate:hold"} for name in "abc"})
+    feeds = {name: {"handler": "gate:hold"} for name in "abc"}
+    fetch = acme.fetch(poll="5s", after_load="delete")
+    feeds["acme"] = {"columns": COLUMNS, "fetch": fetch, "decrypt": keys.decrypt()}
+    site.configure(max_parallel_feeds=2, feeds=feeds)
     site.query("CREATE TABLE seen (name text)")
     (site.root / "gate.py").write_text(GATE)
     with serving(site, "cluster") as served:
@@ -82,6 +91,13 @@ def is_running(pid):
     except ProcessLookupError:
         return False
     return True
+
+
+def test_workers_fetch_decrypt_and_load_a_file_and_then_delete_it(cluster, acme, keys):
+    acme.send("a.csv.pgp", keys.encrypt(csv(1)))
+    cluster.wait_for(lambda: not acme.names())
+    assert cluster.site.keys("acme") == [1]
+    assert cluster.ended("acme_fetch", 2)["status"] == "SUCCESS"
 
 
 def test_when_file_locks_are_useless_the_ledger_alone_stops_a_double_load(cluster):
