@@ -42,6 +42,12 @@ DecimalMark = Annotated[
 OtherSettings = Annotated[
     str | None, typer.Option(metavar="YAML", help="Any other settings of a feed's format.")
 ]
+Key = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Your secret OpenPGP key. Its passphrase is $PGP_PASSPHRASE."
+    ),
+]
 
 SCHEMA_NAME = "feeds.schema.json"
 _EMPTY_PROJECT = f"""\
@@ -100,11 +106,12 @@ def infer(
     date_order: DateOrder = None,
     decimal_mark: DecimalMark = None,
     format: OtherSettings = None,
+    key: Key = None,
 ) -> None:
     """Print a feed that loads this file, to paste under `feeds:`."""
     from incoming_pipeline.commands.infer import infer
 
-    sys.stdout.buffer.write(infer(file, **_given_format(context)).encode())
+    sys.stdout.buffer.write(infer(file, key, **_given_format(context)).encode())
 
 
 @app.command(
@@ -126,6 +133,7 @@ def add(
     date_order: DateOrder = None,
     decimal_mark: DecimalMark = None,
     format: OtherSettings = None,
+    key: Key = None,
 ) -> None:
     """Write a feed for this file into feeds.yaml, check the file, and deliver it.
 
@@ -136,7 +144,7 @@ def add(
 
     project, file_name = open_project(context), printable(file.name)
     is_terminal = sys.stdin.isatty() and sys.stderr.isatty()
-    added = add(project, file, name, _given_format(context), ask if is_terminal else None)
+    added = add(project, file, name, _given_format(context), ask if is_terminal else None, key)
     if added.lines:
         say("\n  ".join([f"Added to {project.path.name}:", *added.lines]))
         say("\n".join([*added.checked, f"{added.name}: {file_name} is in Input"]))

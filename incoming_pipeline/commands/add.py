@@ -12,9 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 from incoming_pipeline.commands.check import check_file
 from incoming_pipeline.commands.history import history
 from incoming_pipeline.commands.infer import Ask, feed_name, interview, propose
+from incoming_pipeline.commands.infer.decrypting import readable
 from incoming_pipeline.commands.infer.flags import with_password
 from incoming_pipeline.config import Feed, Project, load_project
 from incoming_pipeline.config.editing import with_feed
+from incoming_pipeline.config.fetch import Decrypt
 from incoming_pipeline.config.problems import problems
 from incoming_pipeline.config.source import Source
 from incoming_pipeline.config.values import Name
@@ -37,7 +39,12 @@ class Added:
 
 
 def add(
-    project: Project, path: Path, name: str | None, format: Mapping[str, object], ask: Ask | None
+    project: Project,
+    path: Path,
+    name: str | None,
+    format: Mapping[str, object],
+    ask: Ask | None,
+    key: Path | None = None,
 ) -> Added:
     """Changes nothing unless the file would load. With no `ask`, what is in doubt stays text."""
     is_named, name = name is not None, _valid(feed_name(path.name) if name is None else name)
@@ -46,12 +53,13 @@ def add(
             return _added_before(project, feed, path)
     inherited = _default_format(project)
     given = inherited | with_password(format, project.root)
-    proposal = interview(path, given, ask) if ask else propose(path, **given)
+    with readable(path, key, project.root, _default_keys(project)) as (plain, keys):
+        proposal = interview(plain, given, ask) if ask else propose(plain, **given)
     proposal.leave_doubts_as_text()
     proposal.format = {
         k: v for k, v in proposal.format.items() if k in format or k not in inherited
     }
-    lines = proposal.lines(name)
+    lines = proposal.lines(name, keys)
     with _draft(project, lines) as (draft, _):
         arrivals.check_deliverable(draft.feed(name), path)
         checked = [*_about_the_table(draft, name, is_named), *check_file(draft, name, path)]
@@ -86,6 +94,11 @@ def _default_format(project: Project) -> dict[str, object]:
     """What the new feed will inherit, less what only its own file can tell."""
     format = Source(project.path).data.get("defaults", {}).get("format", {})
     return {key: value for key, value in format.items() if key not in ("delimiter", "sheet")}
+
+
+def _default_keys(project: Project) -> Decrypt:
+    settings = Source(project.path).data.get("defaults", {}).get("decrypt")
+    return Decrypt.model_validate(settings or {})
 
 
 def _about_the_table(project: Project, name: str, is_named: bool) -> list[str]:

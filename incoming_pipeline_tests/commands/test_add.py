@@ -13,8 +13,9 @@ from typer.testing import CliRunner
 
 from incoming_pipeline.cli import app
 from incoming_pipeline.commands.add import add
-from incoming_pipeline.model.errors import ConfigError, FileFault
+from incoming_pipeline.model.errors import ConfigError, FileFault, KeysUnusable
 from incoming_pipeline_tests.readers.reading import save, workbook_of
+from incoming_pipeline_tests.support.openpgp import PASSPHRASE
 from incoming_pipeline_tests.support.site import clean_environment
 
 PROJECT = "# Ours\ndefaults: {settle: 0s}   # no waiting\nfeeds:\n"
@@ -194,3 +195,16 @@ def test_leaving_a_question_unanswered_changes_nothing(site):
     before = everything(site)
     assert on_a_terminal(site, path, "\x04")[0] == 1
     assert everything(site) == before
+
+
+def test_an_encrypted_file_gives_a_feed_that_decrypts_it(site, keys):
+    path = site.root / "sales.csv.pgp"
+    path.write_bytes(keys.encrypt("k,v\n1,a\n"))
+    with pytest.raises(FileFault, match="Here, that is --key FILE"):
+        command(site, path)
+    with pytest.raises(KeysUnusable, match="Set the variable PGP_PASSPHRASE"):
+        command(site, path, "--key", keys.secret("ours"))
+    (site.root / ".env").write_text(f"PGP_PASSPHRASE={PASSPHRASE}\n")
+    printed = command(site, path, "--key", keys.secret("ours"))
+    assert PASSPHRASE not in printed + (site.root / "feeds.yaml").read_text()
+    assert rows(site) == [(1, "a")]

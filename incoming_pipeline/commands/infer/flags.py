@@ -64,4 +64,5 @@ def in_flags(message: str) -> str:
     """A reader's message, for a person who has no feed yet in which to follow its advice."""
     named = dict.fromkeys(re.findall(r"\bformat\.(\w+)", message))
     flags = [flag(setting) for setting in named if setting in Format.model_fields]
+    flags += ["--key FILE"] if "the feed's decrypt" in message else []
     return f"{message.rstrip('.')}. Here, that is {' or '.join(flags)}" if flags else message

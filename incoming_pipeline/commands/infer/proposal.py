@@ -2,12 +2,13 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from incoming_pipeline.commands.infer.advice import Choice, Offer
 from incoming_pipeline.commands.infer.choice import Chooser
+from incoming_pipeline.commands.infer.decrypting import readable
 from incoming_pipeline.commands.infer.flags import flag, format_of, in_flags, with_password
 from incoming_pipeline.commands.infer.naming import feed_name, pattern_for
 from incoming_pipeline.commands.infer.study import Study, study, without_strays
@@ -18,12 +19,13 @@ from incoming_pipeline.readers.request import shown
 _STRAYS_NAMED = 10
 
 
-def infer(path: Path, /, **format: object) -> str:
+def infer(path: Path, key: Path | None = None, /, **format: object) -> str:
     """The YAML of one feed, indented to stand under `feeds:`. FileFault if there can be none.
 
     `format` holds the settings that a person gave.
     """
-    lines = propose(path, **with_password(format, Path())).lines(feed_name(path.name))
+    with readable(path, key, Path()) as (plain, keys):
+        lines = propose(plain, **with_password(format, Path())).lines(feed_name(path.name), keys)
     return "".join(f"  {line}\n" for line in lines)
 
 
@@ -71,8 +73,8 @@ class Proposal:
                 guard = {key: value for key, value in choice.settings.items() if key == "required"}
                 self.choices[name] = replace(offered, settings=guard)
 
-    def lines(self, name: str) -> list[str]:
-        lines = [f"pattern: {flow(self.pattern)}"]
+    def lines(self, name: str, keys: Sequence[str] = ()) -> list[str]:
+        lines = [f"pattern: {flow(self.pattern)}", *keys]
         lines += map(comment, [*self.study.layout.comments, *self.study.notes, *self._advice()])
         if self.format:
             lines.append(f"format: {flow(self.format)}")
