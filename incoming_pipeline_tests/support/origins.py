@@ -138,8 +138,6 @@ class S3Server(_OriginServer):
             }
         self._ports = ports.values()
         return [
-            # It waits a quarter of a minute after its start before it makes a second volume.
-            *("env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"),
             *(self.program("weed"), f"-logdir={self.folder}", "server", "-s3"),
             *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
             *("-master.peers=none", "-master.volumeSizeLimitMB=1024", "-volume.max=100"),
@@ -153,7 +151,9 @@ class S3Server(_OriginServer):
     def _ask(self):
         with suppress(subprocess.CalledProcessError):
             self.request("PUT")
-        self.store().put("ready", b"yes")
+        # After its first object it takes no other until a quarter of a minute has passed.
+        for _ in range(2):
+            self.store().put("ready", b"yes")
 
 
 class FolderPartner:
