@@ -87,6 +87,8 @@ class S3Server(_OriginServer):
     package = "seaweedfs"
     programs = ("weed", "curl")
     stop_signal = signal.SIGKILL
+    runs_as_root = True
+    """Its program may lie in the checkout, where another account cannot reach it."""
     bucket = "partner"
 
     _ports = ()
