@@ -1,12 +1,13 @@
 """The commands that follow a feed's changes: to its layout, and to its rejected records."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from incoming_pipeline.cli.app import app, examples, open_project
+from incoming_pipeline.cli.app import FeedName, app, examples, open_project
 from incoming_pipeline.cli.loading import Yes, ask_first
-from incoming_pipeline.cli.output import say
+from incoming_pipeline.cli.output import complain, say
 
 
 @app.command(epilog=examples("migrate", "migrate online --yes"))
@@ -24,3 +25,37 @@ def migrate(
     for name, group in [(name, project.group_of(name)) for name in feeds or project.groups]:
         for feed in (feed for feed in group.feeds if name in (feed.name, group.name)):
             say(migrate(project, feed, lambda plan: ask_first(plan, yes=yes)))
+
+
+@app.command(
+    epilog=examples("rejects online --out rejects.xlsx", "rejects online Online7.csv --out 7.xlsx")
+)
+def rejects(
+    context: typer.Context,
+    feed: FeedName,
+    out: Annotated[Path, typer.Option(metavar="FILE.xlsx", help="The workbook to write.")],
+    file: Annotated[
+        str | None, typer.Argument(metavar="FILE", help="Only this name or ledger id.")
+    ] = None,
+) -> None:
+    """Write the open rejects of loaded files as a workbook, for their sender to correct."""
+    from incoming_pipeline.commands.rejects import write_rejects
+
+    say(write_rejects(open_project(context), feed, file, out))
+
+
+@app.command(epilog=examples("fix online rejects.xlsx"))
+def fix(
+    context: typer.Context,
+    feed: FeedName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The workbook, or a CSV of it.")],
+) -> None:
+    """Load corrected records in the place of rejects. It is safe to run twice."""
+    from incoming_pipeline.commands.fix import fix, still_wrong, summary
+
+    project = open_project(context)
+    outcome = fix(project, feed, file)
+    say(summary(project, feed, outcome))
+    if outcome.wrong:
+        complain(still_wrong(feed, outcome))
+        raise typer.Exit(1)

@@ -8,6 +8,7 @@ from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.delivery import ledger_check
 from incoming_pipeline.delivery.claim_file import read_claim
 from incoming_pipeline.delivery.connection import read_only
+from incoming_pipeline.delivery.corrections.counting import as_corrected
 from incoming_pipeline.delivery.fetching.fetcher import Fetcher
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import loaded_here
@@ -19,11 +20,12 @@ from incoming_pipeline.folders.archives import is_another_projects, unpack
 from incoming_pipeline.folders.arrivals import list_input
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.errors import IncomingError, Refused
-from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.ledger import EITHER, Entry
 from incoming_pipeline.model.table import Table
 from incoming_pipeline.status.feed_state import feed_state
 
 _SPARE_BYTES = 100 << 20
+_UNFINISHED = ("loading", "failed")
 
 
 def examine(project: Project, group: FeedGroup) -> Iterator[str]:
@@ -38,12 +40,13 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
             # Under the lock, so that no load falls between reading the ledger and the table.
             with lock_feed(project, group, reads_only=True) as locked:
                 problems = list(_folder_problems(feed))
-                entries = locked.database.ledger.find(feed=feed.name, newest_first=False)
+                ledger = locked.database.ledger
+                entries = ledger.find(feed=feed.name, is_correction=EITHER, newest_first=False)
                 entries = [e for e in entries if not is_another_projects(feed, e)]
                 claim = read_claim(locked.folders)
                 claimed = {d.archive_name for d in claim.deliveries} if claim else set()
                 problems += _ledger_problems(locked, feed, entries, claimed)
-                problems += _table_problems(locked, feed, entries)
+                problems += _table_problems(locked, feed, as_corrected(ledger, entries))
             yield from (problem for problem in problems if problem not in (blocked or ""))
             yield from _archive_problems(
                 feed, [e for e in entries if e.archive_name not in claimed]
@@ -162,7 +165,7 @@ def _row_problems(locked: Locked, feed: Feed, table: Table, entries: list[Entry]
 
 def _archive_problems(feed: Feed, entries: list[Entry]) -> Iterator[str]:
     for entry in entries:
-        if entry.status == "loaded" or (entry.archive_name and entry.status != "loading"):
+        if entry.status == "loaded" or (entry.archive_name and entry.status not in _UNFINISHED):
             try:
                 unpack(feed, entry)
             except Refused as error:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from incoming_pipeline.config import DatabaseUrl, Feed, FeedGroup, Project
 from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.model.errors import Refused
-from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.ledger import EITHER, Entry
 
 Reject = tuple[int, str | None, str | None, str, str | None]
 
@@ -23,7 +23,7 @@ def history(project: Project, name: str | None, **filters: object) -> list[Entry
         # The ledger has a renamed feed under its earlier name until its next load.
         names = {known: feed.name for feed in some for known in (feed.name, *feed.was)}
         with read_only(project.group_of(some[0].name)) as database:
-            found = database.ledger.find(feed=tuple(names), **filters)  # type: ignore[arg-type]
+            found = database.ledger.find(feed=tuple(names), is_correction=EITHER, **filters)  # type: ignore[arg-type]
         entries += [replace(entry, feed=names[entry.feed]) for entry in found]
     if len(feeds) > 1:
         entries.sort(key=lambda entry: entry.loaded_at or datetime.now(UTC), reverse=True)

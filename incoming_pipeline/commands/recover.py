@@ -1,11 +1,14 @@
 """`recover`: loading the archives that the ledger has lost, under their own names, in order."""
 
+import logging
+
 from incoming_pipeline.commands.load import Loader, loading
 from incoming_pipeline.config import Project
 from incoming_pipeline.delivery import ledger_cache, ledger_check, recovery
 from incoming_pipeline.delivery.archive import archive
 from incoming_pipeline.delivery.claim import new_delivery
 from incoming_pipeline.delivery.claim_file import delete_claim
+from incoming_pipeline.delivery.corrections.loading import load_correction
 from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.delivery.ledger_check import Unknown
 from incoming_pipeline.delivery.modes import mode_of
@@ -16,8 +19,9 @@ from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.arrivals import put_back
 from incoming_pipeline.folders.notes import Disagreement
-from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.errors import FileFault, Refused
 from incoming_pipeline.model.keys import base_key, date_label
+from incoming_pipeline.reporting.logs import log
 
 
 def recover(project: Project, name: str, observer: Observer | None = None) -> int:
@@ -46,7 +50,10 @@ def recover(project: Project, name: str, observer: Observer | None = None) -> in
         ledger_cache.rebuild(locked.folders, locked.database.ledger)
         locked.folders.unblock()
         for members in sets:
-            _load(loader, members)
+            if members[0].archive.is_correction:
+                _correct(locked, members[0])
+            else:
+                _load(loader, members)
         ledger_check.require_agreement(locked)
     return sum(map(len, sets))
 
@@ -67,6 +74,34 @@ def _empty_process(locked: Locked, claim: Claim | None) -> None:
     for file in locked.folders.in_process():
         put_back(file.feed, file.path)
     delete_claim(locked.folders)
+
+
+def _correct(locked: Locked, lost: Unknown) -> None:
+    """A correction that no longer applies is recorded as skipped, and its rejects stay open."""
+    feed, found, ledger = lost.feed, lost.archive, locked.database.ledger
+    if recovery.find_claim(locked):
+        return  # What came before it has not loaded, so it waits for the next `recover`.
+    copy = locked.folders.of[feed.name].work / "copy"
+    try:
+        copy.parent.mkdir(exist_ok=True)
+        with copy.open("wb") as file:
+            unpack(feed, ledger_check.passed_over(0, feed, found, ""), file)
+        if locked.group.is_declared:
+            raise Refused("its feed is in a group now")
+        outcome = load_correction(locked, copy, found.file_name, found)
+        if outcome.entry and not outcome.wrong:
+            return
+        why = f"{len(outcome.wrong):,} of its records do not load"
+        is_recorded = bool(outcome.entry)
+    except (FileFault, Refused) as error:
+        why, is_recorded = str(error), False
+    finally:
+        locked.folders.clear_work()
+    note = f"the correction {found} could not be applied in full: {why}"
+    if not is_recorded:
+        ledger.record(entry := ledger_check.passed_over(locked.new_ids(1), feed, found, note))
+        ledger_cache.add(locked.folders, [entry])
+    log(logging.ERROR, f"{feed.name}: {note}", feed=feed.name)
 
 
 def _load(loader: Loader, members: list[Unknown]) -> None:

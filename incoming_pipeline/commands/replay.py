@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain, groupby
+from typing import NamedTuple
 
 from incoming_pipeline.commands.rewinding import (
     Confirm,
@@ -15,12 +16,13 @@ from incoming_pipeline.commands.rewinding import (
 )
 from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.delivery import ledger_cache, writer
+from incoming_pipeline.delivery.corrections.counting import as_corrected
+from incoming_pipeline.delivery.corrections.original import Original
 from incoming_pipeline.delivery.ledger_check import describe_lost, unknown_archives
 from incoming_pipeline.delivery.modes import instant_of, mode_of, require_file_ids
-from incoming_pipeline.delivery.staging import Source, require_loadable, stage_set, target_of
+from incoming_pipeline.delivery.staging import from_archive, require_loadable, stage_set, target_of
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.work import Locked
-from incoming_pipeline.delivery.wrapping import as_it_was
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.folders.arrivals import order_key
 from incoming_pipeline.model.errors import FileFault, Refused
@@ -29,6 +31,12 @@ from incoming_pipeline.model.table import Table
 from incoming_pipeline.validation import Staged
 
 Sets = list[list[Entry]]
+
+
+class _Member(NamedTuple):
+    entry: Entry
+    rows: Staged
+    corrected: Staged | None
 
 
 def replay(
@@ -79,6 +87,7 @@ def _plan(
     """What to load again, and what to undo."""
     group, database, loaded = locked.group, locked.database, loaded_entries(locked)
     dropped = set_of(group, loaded, without) if without else []
+    loaded = [entry for entry in loaded if not entry.is_correction]
     for feed in group.feeds:
         # Rows that the ledger has forgotten would be lost or doubled.
         lost = [each for each in unknown_archives(feed, database.ledger) if each.is_lost]
@@ -91,7 +100,7 @@ def _plan(
         if table and not mode_of(feed).is_whole_table:
             require_file_ids(database, table)
         if table and mode_of(feed).can_undo and not (with_sql or force):
-            _refuse_if_sql_removed_rows(locked, feed, table, own)
+            _refuse_if_sql_removed_rows(locked, feed, table, as_corrected(database.ledger, own))
     return _sets(group, [e for e in loaded if e not in dropped], with_sql=with_sql), dropped
 
 
@@ -146,7 +155,7 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
         # A table may have been dropped, so that the replay would make it with today's columns.
         first = [[entry] for entry in chain(*sets) if entry.feed == feed.name][:1]
         if first and not database.describe(feed.table_name):
-            [(entry, staged)] = next(_staged(locked, first))
+            [(entry, staged, _)] = next(_staged(locked, first, dropped))
             writer.ensure_table(database, writer.File(feed, entry, staged))
     with database.transaction():
         writer.lock_tables(locked)
@@ -154,15 +163,15 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
             if table := database.describe(feed.table_name):
                 ever = database.ledger.find(feed=feed.name, status=("loaded", "undone"))
                 mode_of(feed).clear(database, feed, table, ever)
-        for members in _staged(locked, sets):
-            for entry, staged in members:
+        for members in _staged(locked, sets, dropped):
+            for entry, staged, _ in members:
                 if entry.rows_rejected:
                     database.ledger.put_rejects(entry.id, [])
                 table_name = group.feed(entry.feed).table_name
                 database.ledger.update(
                     entry.id, only_if=None, table_name=table_name, **staged.counts.columns
                 )
-            files = [_file(group.feed(entry.feed), entry, rows) for entry, rows in members]
+            files = [_file(group.feed(member.entry.feed), member) for member in members]
             written = writer.write(locked, files, with_sql=with_sql)
             for entry in (file.entry for file in files):
                 counts = written[entry.id].changed.columns
@@ -172,23 +181,33 @@ def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool
         mark_undone(database.ledger, [entry.id for entry in dropped], "undone by replay")
 
 
-def _file(feed: Feed, entry: Entry, rows: Staged) -> writer.File:
+def _file(feed: Feed, member: _Member) -> writer.File:
+    entry, rows, corrected = member
     instant = instant_of(feed, entry.file_name, entry.valid_from or entry.loaded_at)
-    return writer.File(feed, replace(entry, valid_from=instant or entry.valid_from), rows)
+    entry = replace(entry, valid_from=instant or entry.valid_from)
+    return writer.File(feed, entry, rows, corrected=corrected)
 
 
-def _staged(locked: Locked, sets: Sets) -> Iterator[list[tuple[Entry, Staged]]]:
+def _staged(locked: Locked, sets: Sets, dropped: list[Entry]) -> Iterator[list[_Member]]:
     """One set at a time, so that the disk need not hold the whole history unpacked."""
     for entries in sets:
         locked.folders.clear_work()
-        sources = []
-        for entry in entries:
-            feed, scratch = locked.group.feed(entry.feed), locked.folders.of[entry.feed].work
-            scratch.mkdir()
-            with (scratch / "file").open("wb") as file:
-                unpack(feed, entry, file)
-            target = target_of(as_it_was(feed, entry), locked.database)
-            sources.append(Source(target, scratch / "file", entry.file_name, scratch / "staged"))
+        originals = [_original(locked, entry, dropped) for entry in entries]
+        sources = [each.unlimited if each.corrections else each.source for each in originals]
         staged = stage_set(locked.group, sources)
         require_loadable(sources, staged)
-        yield list(zip(entries, staged, strict=True))
+        yield [
+            _Member(each.entry, *each.replayed(rows) if each.corrections else (rows, None))
+            for each, rows in zip(originals, staged, strict=True)
+        ]
+
+
+def _original(locked: Locked, entry: Entry, dropped: list[Entry]) -> Original:
+    ledger, target = (
+        locked.database.ledger,
+        target_of(locked.group.feed(entry.feed), locked.database),
+    )
+    source = from_archive(target, entry, locked.folders.of[entry.feed].work)
+    if entry.rows_rejected and ledger.closures.fixed([entry.id]):
+        return Original.of(ledger, entry, source, without=[each.id for each in dropped])
+    return Original(entry, source, {}, [])

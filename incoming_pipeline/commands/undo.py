@@ -1,6 +1,7 @@
 """`undo`: removing one delivery's rows, in one transaction."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from incoming_pipeline.commands.rewinding import (
     Confirm,
@@ -11,14 +12,16 @@ from incoming_pipeline.commands.rewinding import (
     set_of,
 )
 from incoming_pipeline.config import Project
+from incoming_pipeline.databases import Database
 from incoming_pipeline.delivery import ledger_cache
+from incoming_pipeline.delivery.corrections.counting import as_corrected
 from incoming_pipeline.delivery.modes import mode_of, remove_rows, require_own_rows
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
-from incoming_pipeline.model.table import Table
+from incoming_pipeline.model.table import FILE_ID, LINE, Table
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class _Removal:
     entry: Entry
     table: Table
     rows: int
+    lines: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    """For a correction: those that it loaded, by the ids of their deliveries."""
 
     def __str__(self) -> str:
         entry = self.entry
@@ -53,10 +58,16 @@ def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
         with database.transaction():
             if _plan(locked, str(planned[0].entry.id), by_id=True) != planned:
                 raise Refused("Those rows have changed meanwhile. Run the command again.")
-            removed = sum(remove_rows(database, each.table, [each.entry]) for each in planned)
+            removed = sum(_remove(database, each) for each in planned)
             mark_undone(database.ledger, [each.entry.id for each in planned], "undone")
         ledger_cache.rebuild(locked.folders, database.ledger)
     return report(group, f"removed {removed:,} rows of {', '.join(r.entry.label for r in planned)}")
+
+
+def _remove(database: Database, removal: _Removal) -> int:
+    if not removal.entry.is_correction:
+        return remove_rows(database, removal.table, [removal.entry])
+    return sum(database.delete_lines(removal.table, *own) for own in removal.lines.items())
 
 
 def _plan(locked: Locked, file: str, *, by_id: bool = False) -> list[_Removal]:
@@ -69,6 +80,9 @@ def _removal(locked: Locked, entry: Entry, loaded: list[Entry]) -> _Removal:
     feed, name = locked.group.feed(entry.feed), locked.group.name
     if not (table := locked.database.describe(feed.table_name)):
         raise Refused(f"There is no table {feed.table_name}.")
+    if entry.is_correction:
+        return _removal_of_correction(locked, entry, table)
+    [entry] = as_corrected(locked.database.ledger, [entry])
     counts = require_own_rows(locked.database, table, [entry])
     subject, rows = f"{entry.label} (id {entry.id})", counts.get(entry.id, 0)
     if rows > entry.rows_loaded:
@@ -88,3 +102,16 @@ def _removal(locked: Locked, entry: Entry, loaded: list[Entry]) -> _Removal:
             f"`table` back to undo it there, or run: incoming replay {name} --without {entry.id}"
         )
     return _Removal(entry, table, rows)
+
+
+def _removal_of_correction(locked: Locked, entry: Entry, table: Table) -> _Removal:
+    """Its rows have the ids of the deliveries that it corrected."""
+    ledger, feed = locked.database.ledger, locked.group.feed(entry.feed)
+    lines = ledger.closures.loaded_by(entry.id)
+    is_here = all(feed.has_table(e.table_name or table.name) for e in ledger.find(id=tuple(lines)))
+    if not (is_here and table.column(FILE_ID) and table.column(LINE)):
+        raise Refused(
+            f"The rows of {entry.label} (id {entry.id}) cannot be told from others in "
+            f"{table.name}. Run: incoming replay {feed.name} --without {entry.id}"
+        )
+    return _Removal(entry, table, sum(map(len, lines.values())), lines)

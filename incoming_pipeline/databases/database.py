@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.databases.backend import STAGE, Backend, Relation, gathered
+from incoming_pipeline.databases.closed_rejects import listed_in_parts
 from incoming_pipeline.databases.diff import Diff, diff
 from incoming_pipeline.databases.history import History
 from incoming_pipeline.databases.ledger import Ledger
@@ -25,7 +26,6 @@ from incoming_pipeline.model.types import INTEGER, TIMESTAMPTZ
 if TYPE_CHECKING:
     import polars as pl
 
-IDS_PER_STATEMENT = 1000
 BYTES_OF_SMALL_FILES = 2_000_000
 _PLAIN = UpsertOptions()
 
@@ -191,7 +191,8 @@ class Database:
                 return 0
             where = stage.matches
             if column := table.column(FILE_ID):
-                where += f" AND COALESCE({stage.stored(column)}, '0') <> '{file_id:d}'"
+                owner = stage.stored(column)
+                where += f" AND ({owner} IS NULL OR {owner} <> '{file_id:d}')"
             deleted = backend.delete_where(stage.table, stage.rows, where)
             stage.drop()
             return deleted
@@ -221,13 +222,16 @@ class Database:
                     f"table {table.name} does not say which file each row came from. "
                     f"To record that from now on, run: {self.add_file_id_sql(table)}"
                 )
-            ids, deleted = [f"{id:d}" for id in file_ids], 0
-            for start in range(0, len(ids), IDS_PER_STATEMENT):
-                some = ", ".join(ids[start : start + IDS_PER_STATEMENT])
-                deleted += backend.change(
-                    f"{delete} WHERE {backend.quote(column.name)} IN ({some})"
-                )
-            return deleted
+            delete += f" WHERE {backend.quote(column.name)} IN"
+            return sum(backend.change(f"{delete} ({ids})") for ids in listed_in_parts([*file_ids]))
+
+    def delete_lines(self, table: Table, file_id: int, lines: Sequence[int]) -> int:
+        """Delete the rows of some of a delivery's records."""
+        backend = self._backend
+        target = self._existing(table.name, backend.find_for_writing(table.name))
+        owner, line = (backend.quote(_column(table, name).name) for name in (FILE_ID, LINE))
+        delete = f"DELETE FROM {backend.qualified(target)} WHERE {owner} = {file_id:d} AND {line}"
+        return sum(backend.change(f"{delete} IN ({some})") for some in listed_in_parts(lines))
 
     def count_rows(self, table: Table) -> dict[int | None, int]:
         """Records by `_file_id`. Rows that a transform made of one record count once."""

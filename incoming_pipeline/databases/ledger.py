@@ -7,6 +7,7 @@ from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 from incoming_pipeline.databases.backend import Backend, Relation
+from incoming_pipeline.databases.closed_rejects import Closures
 from incoming_pipeline.databases.fetches import Fetches
 from incoming_pipeline.databases.ledger_tables import FILES, REJECTS, STATE
 from incoming_pipeline.databases.session import Row
@@ -36,6 +37,7 @@ class Ledger:
         self._files, self._rejects, self._state = (
             backend.qualified(Relation(schema, table.name)) for table in (FILES, REJECTS, STATE)
         )
+        self.closures = Closures(backend, self._rejects, can_close="is_correction" in stored)
 
     def allocate(self, count: int) -> int:
         """The first of `count` new ids."""
@@ -68,10 +70,13 @@ class Ledger:
         order_by: str = "id",
         **equal: object,
     ) -> list[Entry]:
-        """Entries whose fields equal these values, or one of a tuple's. Nulls come last."""
+        """Entries whose fields equal these values, or one of a tuple's. Nulls come last.
+
+        Corrections are left out, unless the filter has `id` or `is_correction`.
+        """
         if not self._stored or limit == 0:
             return []
-        where, params = self._where(equal)
+        where, params = self._where(equal if "id" in equal else {"is_correction": False} | equal)
         first, direction = self._field(order_by), "DESC" if newest_first else "ASC"
         # With no limit, a planner should choose its index for the filter and not for the order.
         by_id = f"ORDER BY id{'' if limit else ' + 0'} {direction}"

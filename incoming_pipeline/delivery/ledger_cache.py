@@ -10,7 +10,7 @@ from incoming_pipeline.folders.archives import is_another_projects
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import LedgerSummary, RuleQueue
-from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.ledger import EITHER, Entry
 
 
 def exists(folders: GroupFolders) -> bool:
@@ -20,7 +20,7 @@ def exists(folders: GroupFolders) -> bool:
 def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
     claim = read_claim(folders)
     claimed = {delivery.id for delivery in claim.deliveries} if claim else set()
-    entries = ledger.find(feed=tuple(folders.of), newest_first=False)
+    entries = ledger.find(feed=tuple(folders.of), is_correction=EITHER, newest_first=False)
     finished = [entry for entry in entries if entry.id not in claimed]
     folders.keys.finish(entry.partition_key for entry in finished if entry.partition_key)
     for feed in folders.group.feeds:
@@ -69,7 +69,8 @@ def agreed_before(feed: Feed, ledger: Ledger) -> bool:
 def note_agreement(feed: Feed, ledger: Ledger) -> None:
     folders = Folders(feed.path)
     if summary := LedgerSummary.read(folders.state):
-        archived = (entry for entry in ledger.find(feed=feed.name) if entry.archive_name)
+        entries = ledger.find(feed=feed.name, is_correction=EITHER)
+        archived = (entry for entry in entries if entry.archive_name)
         summary.last_archive = next(((e.id, str(e.archive_name)) for e in archived), None)
         summary.archive_checked_ns = _changed_ns(folders)
         summary.write(folders.state)

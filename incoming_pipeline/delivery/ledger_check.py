@@ -23,7 +23,7 @@ from incoming_pipeline.folders.content import sha256
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import Disagreement
 from incoming_pipeline.model.errors import FeedBlocked, RuleStop
-from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.ledger import EITHER, Entry
 from incoming_pipeline.model.names import shown
 from incoming_pipeline.reporting.alerts import announce_block, announce_notice
 
@@ -57,7 +57,8 @@ def require_agreement(locked: Locked, claimed: Collection[str] = ()) -> None:
 
 
 def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) -> list[Unknown]:
-    entries = [e for e in ledger.find(feed=feed.name) if e.status not in ("failed", "loading")]
+    every = ledger.find(feed=feed.name, is_correction=EITHER)
+    entries = [e for e in every if e.is_correction or e.status not in ("failed", "loading")]
     named = {entry.archive_name for entry in entries}.union(claimed)
     names = [name for name in files_in(Folders(feed.path).archive) if name not in named]
     by_bytes = defaultdict(list)
@@ -72,6 +73,8 @@ def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) 
 
 def _covers(feed: Feed, entry: Entry, archive: Archived) -> bool:
     """Whether a ledger row with an archive's bytes stands for it."""
+    if entry.is_correction or archive.is_correction:
+        return False
     if feed.edition_of(entry.file_name) != feed.edition_of(archive.file_name):
         return False
     # An undone or skipped file may have been sent again and loaded, unless that came later.
@@ -98,6 +101,8 @@ def why_not_recover(name: str, lost: Sequence[Unknown], ledger: Ledger) -> str |
     for each in lost:
         if not each.archive.sha256:
             return f"{each.archive} is damaged.\nRestore it, or move it out of Archive."
+    # A correction that comes too late is recorded as skipped, and rolls nothing back.
+    lost = [each for each in lost if not each.archive.is_correction]
     for feed in {each.feed.name: each.feed for each in lost}.values():
         first = min((e.archive for e in lost if e.feed is feed), key=lambda archive: archive.at)
         for entry in ledger.find(archive_name=first.name, limit=1):
@@ -151,12 +156,7 @@ def go_on_without(locked: Locked) -> list[str]:
             protect_ids(locked, every_table=True)
             first_id, note = locked.new_ids(len(lost)), "the ledger had lost it; not loaded again"
             entries = [
-                replace(
-                    skipped_entry(id, feed.name, archive.file_name, note),
-                    archive_name=archive.name,
-                    sha256=archive.sha256,
-                    file_number=feed.number_of(archive.file_name),
-                )
+                passed_over(id, feed, archive, note)
                 for id, archive in enumerate(sorted(lost, key=lambda each: each.at), first_id)
             ]
             ledger.record_all(entries)
@@ -172,6 +172,17 @@ def go_on_without(locked: Locked) -> list[str]:
         ledger_cache.note_agreement(feed, ledger)
     Disagreement.clear(locked.folders.state)
     return lines
+
+
+def passed_over(id: int, feed: Feed, archive: Archived, note: str) -> Entry:
+    """The ledger row of a lost archive that does not load again."""
+    return replace(
+        skipped_entry(id, feed.name, archive.file_name, note),
+        archive_name=archive.name,
+        sha256=archive.sha256,
+        file_number=None if archive.is_correction else feed.number_of(archive.file_name),
+        is_correction=archive.is_correction,
+    )
 
 
 def has_disagreed(locked: Locked) -> bool:
@@ -217,7 +228,11 @@ def in_order(unknown: Sequence[Unknown]) -> list[list[Unknown]]:
         return each.feed.date_of(each.archive.file_name)
 
     for each in sorted(unknown, key=lambda each: each.archive.at):
-        if sets and all(o.feed.name != each.feed.name and date(o) == date(each) for o in sets[-1]):
+        if (
+            sets
+            and not (each.archive.is_correction or sets[-1][0].archive.is_correction)
+            and all(o.feed.name != each.feed.name and date(o) == date(each) for o in sets[-1])
+        ):
             sets[-1].append(each)
         else:
             sets.append([each])

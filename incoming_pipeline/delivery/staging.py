@@ -1,9 +1,9 @@
 """Reading and validating files: the part that a load, `check` and `replay` share."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -12,8 +12,11 @@ from incoming_pipeline import readers, validation
 from incoming_pipeline.config import Column, Feed, FeedGroup
 from incoming_pipeline.databases import Database
 from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.wrapping import as_it_was
+from incoming_pipeline.folders.archives import unpack
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault, PluginFault
+from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
 from incoming_pipeline.model.table import Table
 from incoming_pipeline.validation import Staged
@@ -47,32 +50,48 @@ def target_of(feed: Feed, database: Database) -> Target:
     return Target(feed, columns, table)
 
 
+def from_archive(target: Target, entry: Entry, folder: Path) -> Source:
+    """Unpack a delivery into this folder, to be read again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "file").open("wb") as file:
+        unpack(target.feed, entry, file)
+    target = replace(target, feed=as_it_was(target.feed, entry))
+    return Source(target, folder / "file", entry.file_name, folder / "staged")
+
+
+def text_batches(source: Source, *, keeps_damaged: bool = False) -> Iterator[TextBatch]:
+    feed = source.target.feed
+    return readers.read(
+        source.path,
+        source.name,
+        feed.format,
+        [column for column in source.target.columns if not column.is_from_name],
+        extra_columns=feed.extra_columns,
+        keeps_damaged=keeps_damaged,
+        decrypt=feed.decryption,
+    )
+
+
 def stage(
     source: Source,
     on_progress: Callable[[float], None] = lambda share: None,
     *,
     group_key: str | None = None,
     on_rows: Callable[[pl.DataFrame], None] | None = None,
+    batches: Iterable[TextBatch] | None = None,
 ) -> Staged:
+    """`batches` take the place of those that the file would give."""
     feed, columns = source.target.feed, source.target.columns
 
-    def batches() -> Iterator[TextBatch]:
-        read = [column for column in columns if not column.is_from_name]
-        for batch in readers.read(
-            source.path,
-            source.name,
-            feed.format,
-            read,
-            extra_columns=feed.extra_columns,
-            decrypt=feed.decryption,
-        ):
+    def reported() -> Iterator[TextBatch]:
+        for batch in batches or text_batches(source):
             yield batch
             on_progress(batch.progress)
 
     source.scratch.mkdir(parents=True, exist_ok=True)
     try:
         return validation.validate(
-            batches(),
+            reported(),
             feed,
             columns,
             source.target.table,

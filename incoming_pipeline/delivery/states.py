@@ -27,12 +27,16 @@ The ledger says what became of each delivery. Until the commit, `outcome` is wha
     loading            withdraw                  failed
     loaded             mark_undone               undone
 
+A correction has no claim. Its row is `failed` (new_correction) until it commits
+(loaded_correction), and `undone` once none of the rejects that it closed are closed.
+
 A landed raw file also has a `rule_status`, whose transitions are in RULE_FOLLOWS.
 """
 
 import json
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any, Literal
@@ -305,13 +309,25 @@ def skipped_entry(id: int, feed: str, file_name: str, note: str) -> Entry:
     return Entry(id, feed, file_name, "skipped", id, loaded_at=datetime.now(UTC), note=note)
 
 
+def new_correction(id: int, feed: str, file_name: str) -> Entry:
+    now, note = datetime.now(UTC), "a correction that did not commit. Run incoming fix again"
+    return Entry(id, feed, file_name, "failed", id, loaded_at=now, note=note, is_correction=True)
+
+
+def loaded_correction(entry: Entry, counts: Counts, note: str) -> Entry:
+    return replace(entry, status="loaded", note=note, loaded_at=datetime.now(UTC), **counts.columns)  # type: ignore[arg-type]
+
+
 def withdraw(ledger: "Ledger", entry: Entry) -> bool:
     """Give up a load that users' SQL committed midway. False if it has ended since."""
     return ledger.update(entry.id, only_if={"status": "loading"}, status="failed")
 
 
 def mark_undone(ledger: "Ledger", ids: Iterable[int], note: str) -> None:
+    """Their rejects are open again, as are those that a correction among them had closed."""
     for id in ids:
+        for correction in ledger.closures.reopen(id):
+            ledger.update(correction, status="undone", note=f"undone with id {id}")
         ledger.update(id, status="undone", note=note)
 
 

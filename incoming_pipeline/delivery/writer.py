@@ -1,4 +1,4 @@
-"""The one writer of rows, for loads and `replay` alike."""
+"""The one writer of rows, for loads, `replay` and `fix` alike."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from incoming_pipeline.delivery.wrapping import for_handler
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import Table
+from incoming_pipeline.validation import Staged
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class File:
     content: Rows | Path
     """A path is for the feed's handler."""
     replaces: Collection[int] = ()
+    corrected: Staged | None = None
+    """In a replay: the records that its corrections have loaded."""
 
 
 def ensure_table(database: Database, file: File) -> Table | None:
@@ -68,11 +71,21 @@ def write(
             _remove_replaced(database, first)
         written |= _write_rows(database, table, own)
         for file in own:
+            if file.corrected:
+                correct(database, feed, file.entry, file.corrected)
             with_sql &= passes(file, written[file.entry.id])
         run_statements(database, first.entry, "after_sql", feed.after_sql if with_sql else ())
     if files and with_sql:
         run_statements(database, files[0].entry, "the group's after_sql", group.after_sql)
     return written
+
+
+def correct(database: Database, feed: Feed, original: Entry, records: Staged) -> Changes:
+    """Write corrected records under their delivery's id, in the open transaction."""
+    if not records.counts.loaded:
+        return Changes()
+    table = target_of(feed, database).table
+    return mode_of(feed).correct(database, feed, table, original, records)
 
 
 def _write_rows(database: Database, table: Table | None, files: list[File]) -> dict[int, Changes]:

@@ -26,7 +26,9 @@ from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
 
-_NAME = re.compile(r"_(.*)_(\d{4}-\d\d-\d\dT\d{6}\.\d{3})Z(.*)", re.DOTALL)
+_CORRECTION = "correction"
+"""Starts the name of a correction's archive, so that it is known with no ledger to ask."""
+_NAME = re.compile(rf"(?:{_CORRECTION})?_(.*)_(\d{{4}}-\d\d-\d\dT\d{{6}}\.\d{{3}})Z(.*)", re.DOTALL)
 
 
 def _compression(file_name: str, archive_name: str) -> str | None:
@@ -36,14 +38,16 @@ def _compression(file_name: str, archive_name: str) -> str | None:
     return None if is_as_it_came else archive_name.rpartition(".")[2]
 
 
-def new_archive_name(feed: Feed, file_name: str, moment: datetime | None = None) -> str:
+def new_archive_name(
+    feed: Feed, file_name: str, moment: datetime | None = None, *, is_correction: bool = False
+) -> str:
     stem, ending = split_ending(local_name(file_name))
     if not is_packed(file_name):
         ending += ".gz" if feed.archive.compression == "gzip" else ".zip"
     moment = moment or datetime.now(UTC)
     while True:
         stamp = f"{moment:%Y-%m-%dT%H%M%S}.{moment.microsecond // 1000:03}Z"
-        name = atomic.fit_name(f"_{stem}", f"_{stamp}{ending}")
+        name = atomic.fit_name(f"{_CORRECTION * is_correction}_{stem}", f"_{stamp}{ending}")
         if not os.path.lexists(Folders(feed.path).archive / name):
             return name
         moment += timedelta(milliseconds=1)
@@ -59,6 +63,10 @@ class Archived:
     sha256: str | None
     """None if it is damaged."""
 
+    @property
+    def is_correction(self) -> bool:
+        return self.name.startswith(_CORRECTION)
+
     def __str__(self) -> str:
         return shown(self.name)
 
@@ -69,7 +77,9 @@ def identify(feed: Feed, name: str) -> Archived | None:
         return None
     path, file_name = Folders(feed.path).archive / name, parts[1] + parts[3]
     file_name = as_path(file_name) if feed.fetch and feed.fetch.recursive else file_name
-    if _was_compressed_by_us(feed, path, file_name):
+    if name.startswith(_CORRECTION) and not is_packed(file_name.rpartition(".")[0]):
+        file_name = re.sub(r"\.(gz|zip)$", "", file_name)
+    elif _was_compressed_by_us(feed, path, file_name):
         file_name = file_name.rpartition(".")[0]
     return Archived(name, file_name, archive_time(name), _read(path, _compression(file_name, name)))
 

@@ -68,6 +68,8 @@ class LedgerSummary(Note):
         self.last_id = max(self.last_id, entry.id)
         if entry.archive_name:
             self.last_archive = entry.id, entry.archive_name
+        if entry.is_correction:
+            return
         if entry.file_number is not None:
             self.last_number = max(entry.file_number, self.last_number or 0)
         if entry.status in ("loaded", "undone"):

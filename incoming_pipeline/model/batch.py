@@ -64,6 +64,8 @@ class TextBatch:
     """
     possible_values: Callable[[str], pl.DataFrame] | None = None
     """For a column's name: `_line`, and each `text` that it could have in one of `rejects`."""
+    unfilled: Mapping[str, pl.Series] = field(default_factory=dict)
+    """Once it is filled down: for each column, the lines whose blank could not be."""
     sums: Mapping[str, str] = field(default_factory=dict)
     """On a section's last batch: each column's sum, as the trailer writes it."""
     notes: tuple[str, ...] = ()

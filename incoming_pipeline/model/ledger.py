@@ -9,6 +9,9 @@ from incoming_pipeline.model.names import shown
 Status = Literal["loading", "loaded", "duplicate", "failed", "skipped", "undone"]
 RuleStatus = Literal["pending", "running", "done", "failed", "skipped"]
 
+EITHER = (False, True)
+"""For `Ledger.find`, as `is_correction`: deliveries and corrections alike."""
+
 
 @dataclass(frozen=True)
 class Counts:

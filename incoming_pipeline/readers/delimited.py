@@ -190,8 +190,12 @@ class _Splitter:
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         rows = split_any(records, self._dialect).with_columns(cause=self._cause())
         fields = (pl.col(FIELDS).list.get(p, null_on_oob=True).alias(str(p)) for p in wanted)
-        good = rows.filter(pl.col("cause").is_null()).select(*fields, LINE)
         bad = rows.filter(pl.col("cause").is_not_null())
+        if self._request.keeps_damaged:
+            unquoted = Dialect(self._dialect.delimiter).split(pl.col(TEXT))
+            good = rows.with_columns(pl.col(FIELDS).fill_null(unquoted)).select(*fields, LINE)
+        else:
+            good = rows.filter(pl.col("cause").is_null()).select(*fields, LINE)
         return good, record_rejects(bad, pl.col("cause"), self._reason())
 
     def _cause(self) -> pl.Expr:

@@ -106,7 +106,8 @@ class _Splitter:
             values, first_extra = with_rescued(values, [self._tail(texts, records[LINE])]), None
         if is_bad.any():
             faults = records.with_columns(length=lengths, spills=spills)
-            values, rejects = values.filter(~is_bad), self._rejects(faults.filter(is_bad))
+            rejects = self._rejects(faults.filter(is_bad))
+            values = values if self._request.keeps_damaged else values.filter(~is_bad)
         batch = TextBatch(values, block.texts, rejects)
         return batch if first_extra is None else self._noting(batch, records[LINE][first_extra])
 

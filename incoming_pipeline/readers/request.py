@@ -23,6 +23,8 @@ class Request:
     filled_columns: Sequence[Column] = ()
     """Those that come from a member's name, a sheet's name or an earlier line."""
     decrypt: Decrypt | None = None
+    keeps_damaged: bool = False
+    """Records in a batch's `rejects` are in its `values` too, as well as they can be read."""
 
     @property
     def rescues(self) -> bool:

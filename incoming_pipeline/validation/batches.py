@@ -15,7 +15,7 @@ from incoming_pipeline.validation.checks import Checks
 from incoming_pipeline.validation.columns import find_name
 from incoming_pipeline.validation.convert import type_of
 from incoming_pipeline.validation.file_name import value_from_name
-from incoming_pipeline.validation.fill_down import FillDown
+from incoming_pipeline.validation.fill_down import FillDown, unfilled_flaws
 from incoming_pipeline.validation.fit import fit, target_of
 from incoming_pipeline.validation.flaws import Flaw, Flaws, values_of
 from incoming_pipeline.validation.operations import Operations
@@ -157,7 +157,7 @@ class BatchValidator:
                     escaped = values_of(batch.escaped, name)
                     reading = with_escaped(reading, text, escaped, column.type, spelling)
                 values[name] = reading.values
-                if found := [*self._fill_down.flaws(name, batch.values[LINE]), *reading.flaws]:
+                if found := [*unfilled_flaws(batch, name), *reading.flaws]:
                     flaws += [(name, flaw) for flaw in found]
                     self._limit(flaws, batch)
         return pl.DataFrame(values | {LINE: batch.values[LINE].cast(pl.Int64)}), flaws

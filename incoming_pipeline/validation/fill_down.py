@@ -25,29 +25,20 @@ class FillDown:
         self._section = Section()
         self._above: dict[str, pl.DataFrame] = {}
         """For each column, the last value so far; with null text if that is an unread record's."""
-        self._unknown: dict[str, pl.Series] = {}
 
     def apply(self, batch: TextBatch) -> TextBatch:
         if batch.section != self._section:
             self._section, self._above = batch.section, {}
         for name in (name for name in self._names if name in batch.values):
             filled = self._filled(batch, name)
-            self._unknown[name] = filled.filter(pl.col("above").is_not_null() & TEXT.is_null())[
-                LINE
-            ]
+            unknown = filled.filter(pl.col("above").is_not_null() & TEXT.is_null())[LINE]
+            unfilled = {**batch.unfilled, name: unknown}
             typed = batch.typed
             if typed is not None and name in typed:
                 typed = typed.with_columns(filled["typed"].fill_null(False).alias(name))
             values = batch.values.with_columns(filled["text"].alias(name))
-            batch = replace(batch, values=values, typed=typed)
+            batch = replace(batch, values=values, typed=typed, unfilled=unfilled)
         return batch
-
-    def flaws(self, name: str, lines: pl.Series) -> list[Flaw]:
-        """Of these lines of the last batch, those whose blank could not be filled."""
-        unknown = self._unknown.get(name)
-        if unknown is None or unknown.is_empty():
-            return []
-        return [Flaw(lines.is_in(unknown.implode()).arg_true(), "nothing to fill from", _UNKNOWN)]
 
     def _filled(self, batch: TextBatch, name: str) -> pl.DataFrame:
         """For each record, its `text` and `typed`, and the line `above` that they come from."""
@@ -61,3 +52,11 @@ class FillDown:
         sources = pl.concat([earlier, written, unread], how="diagonal").sort("above")
         self._above[name] = sources.tail(1)
         return batch.values.select(LINE).join_asof(sources, left_on=LINE, right_on="above")
+
+
+def unfilled_flaws(batch: TextBatch, name: str) -> list[Flaw]:
+    unknown = batch.unfilled.get(name)
+    if unknown is None or unknown.is_empty():
+        return []
+    rows = batch.values[LINE].is_in(unknown.implode()).arg_true()
+    return [Flaw(rows, "nothing to fill from", _UNKNOWN)]

@@ -49,7 +49,9 @@ def test_an_entry_comes_back_as_it_was_written(db):
         valid_from=datetime(2024, 3, 1, tzinfo=UTC),
     )
     assert db.ledger.record(written)
-    assert db.ledger.find(file_time=written.file_time, file_date=written.file_date) == [written]
+    dates = {"file_time": written.file_time, "file_date": written.file_date}
+    assert db.ledger.find(**dates, is_correction=True) == [written]
+    assert db.ledger.find(**dates) == []
     assert db.ledger.get(2**40).modified_at.tzinfo is UTC
     assert db.ledger.get(1) is None
 

@@ -99,7 +99,7 @@ class Splitter:
         if self._request.rescues:
             table = with_rescued(table, self._undeclared(found, block.records[LINE]))
         rejects = flaws.added_to(rejects)
-        if len(rejects):
+        if len(rejects) and not self._request.keeps_damaged:
             is_kept = ~table[LINE].is_in(rejects["line"].implode())
             table, marks = table.filter(is_kept), marks.filter(is_kept) if typed else marks
         return TextBatch(table, block.texts, rejects, typed=marks)

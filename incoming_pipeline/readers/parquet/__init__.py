@@ -43,7 +43,7 @@ def read(request: Request) -> Iterator[TextBatch]:
         short = [column.name for column, field in chosen if is_typed(field.type)]
         done, strings = 0, [name for name in nothing.columns if name not in (*short, LINE)]
         for rows in file.batches([*(field for _, field in chosen), *(others or ())]):
-            for batch in _bounded(_batch(rows, chosen, others, done + 1), strings):
+            for batch in _bounded(_batch(request, rows, chosen, others, done + 1), strings):
                 yield replace(batch, progress=(done + len(rows)) / max(1, file.rows))
             done += len(rows)
         if done != file.rows:
@@ -82,6 +82,7 @@ def _field_of(column: Column, fields: Sequence[Field], paths: Paths) -> Field | 
 
 
 def _batch(
+    request: Request,
     rows: pa.RecordBatch,
     chosen: Sequence[tuple[Column, Field]],
     rescued: Sequence[Field] | None,
@@ -110,7 +111,7 @@ def _batch(
     if bad:
         rejects = pl.concat(_rejects(table.filter(bad[name]), name) for name in bad)
         rejects = rejects.sort("line", maintain_order=True)
-        is_kept = ~lines.is_in(rejects["line"].implode())
+        is_kept = ~lines.is_in(rejects["line"].implode()) | request.keeps_damaged
         table, marks = table.filter(is_kept), marks.filter(is_kept)
     return TextBatch(table, partial(_records, table), rejects, typed=marks, stored=stored)
 

@@ -101,7 +101,8 @@ class _Table:
         self.tally.kept += len(rows)
         self._see_formulas(cells)
         rejects = self._rejects(cells)
-        values, typed = self._spread(cells, rows.filter(~rows.is_in(rejects["line"].implode())))
+        is_kept = ~rows.is_in(rejects["line"].implode()) | self._request.keeps_damaged
+        values, typed = self._spread(cells, rows.filter(is_kept))
         if self._request.rescues:
             values = with_rescued(values, self._undeclared(cells))
         notes, self._notes = self._notes + self._note_unnamed(cells), ()

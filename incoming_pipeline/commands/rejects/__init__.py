@@ -1,0 +1,68 @@
+"""`rejects`: a feed's open rejects, as a workbook for their sender."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from incoming_pipeline.commands.history import pick
+from incoming_pipeline.commands.rejects.workbook import Rejected, write_workbook
+from incoming_pipeline.config import Project
+from incoming_pipeline.databases.closed_rejects import Reject
+from incoming_pipeline.delivery.connection import read_only
+from incoming_pipeline.delivery.corrections.original import Original, by_line
+from incoming_pipeline.delivery.corrections.sheet import headers_of
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.staging import Target, from_archive, target_of
+from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders.archives import is_another_projects
+from incoming_pipeline.model.errors import ConfigError, Refused
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.validation.amending import Record
+
+Open = Mapping[Entry, Mapping[int, Sequence[Reject]]]
+
+
+def write_rejects(project: Project, name: str, file: str | None, out: Path) -> str:
+    feed, group = project.feed(name), project.group_of(name)
+    if out.suffix.casefold() != ".xlsx" or not out.parent.is_dir():
+        raise ConfigError("--out must name an .xlsx file, in a folder that exists.")
+    if feed.handler:
+        raise Refused(f"{name} has a handler, so it has no rejects.")
+    with read_only(group) as database:
+        names = (name, *feed.was)
+        loaded = database.ledger.find(feed=names, status="loaded", newest_first=False)
+        loaded = [entry for entry in loaded if not is_another_projects(feed, entry)]
+        fixable = loaded if mode_of(feed).can_undo else loaded[-1:]
+        chosen = [pick(loaded, file, f"{name} has no loaded file")] if file else fixable
+        found = {
+            entry: by_line(r for r in database.ledger.closures.rejects(entry.id) if not r.fixed_by)
+            for entry in chosen
+            if entry.rows_rejected
+        }
+        target = target_of(feed, database) if any(found.values()) else None
+    notes = []
+    if not file and any(entry.rows_rejected for entry in loaded[: -len(fixable)]):
+        notes.append("  Earlier deliveries can no longer be fixed. For their rejects, name one.")
+    if not target:
+        return "\n".join([f"{name} has no open rejects, so nothing was written", *notes])
+    with atomic.writing(out.absolute(), replace=True) as sink:
+        sheets = write_workbook(sink, headers_of(target.columns), [*_rejected(target, found)])
+    if sheets > 1:
+        notes.append(f"  They are more than a sheet has rows for, so they are on {sheets} sheets.")
+    if not group.is_declared and chosen[0] in fixable:
+        notes.append(f"Once they are corrected, run: incoming fix {name} {shown(str(out))}")
+    count = sum(map(len, found.values()))
+    return "\n".join([f"{name}: wrote {count:,} rejected record(s) to {shown(str(out))}", *notes])
+
+
+def _rejected(target: Target, found: Open) -> Iterator[Rejected]:
+    with tempfile.TemporaryDirectory(prefix="incoming-") as scratch:
+        for entry, rejects in filter(lambda item: item[1], found.items()):
+            folder = Path(scratch, str(entry.id))
+            records = Original(entry, from_archive(target, entry, folder), rejects, []).records
+            shutil.rmtree(folder)
+            for line, own in rejects.items():
+                left_out = Record({}, own[0].record or "", frozenset([None]))
+                yield Rejected(entry, line, records.get(line, left_out), own)

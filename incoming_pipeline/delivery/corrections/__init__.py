@@ -1,0 +1,1 @@
+"""Corrections: deliveries whose records stand in for rejected records of earlier ones."""

@@ -1,0 +1,188 @@
+"""Loading a correction.
+
+It makes no claim, and so blocks nothing. Its ledger row says `failed` and names its archive before
+that is written, and becomes `loaded` with the rows. So a kill leaves no archive unaccounted for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.databases import Database
+from incoming_pipeline.delivery import ledger_cache, states, writer
+from incoming_pipeline.delivery.corrections.judging import Verdict, judge
+from incoming_pipeline.delivery.corrections.original import Original, named_like
+from incoming_pipeline.delivery.corrections.sheet import Row, read_rows
+from incoming_pipeline.delivery.modes import mode_of
+from incoming_pipeline.delivery.seen_before import loaded_here
+from incoming_pipeline.delivery.staging import from_archive, target_of
+from incoming_pipeline.delivery.work import Locked
+from incoming_pipeline.folders import archives, atomic
+from incoming_pipeline.folders.archives import Archived
+from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.model.errors import AlreadyRecorded, FileFault, Refused
+from incoming_pipeline.model.ledger import Counts, Entry
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.model.table import FILE_ID, LINE
+
+
+@dataclass(frozen=True)
+class Outcome:
+    entry: Entry | None
+    """None if it closed nothing, and so left no trace."""
+    loaded: int
+    dismissed: int
+    closed_before: int
+    wrong: Sequence[tuple[Entry, Row, str]]
+
+
+def load_correction(locked: Locked, copy: Path, name: str, lost: Archived | None = None) -> Outcome:
+    """`copy` is in the feed's work folder. `lost` is its archive, for one that is recovered."""
+    [feed], ledger = locked.group.feeds, locked.database.ledger
+    target, path = target_of(feed, locked.database), named_like(copy, name)
+    rows = read_rows(path, name, target.columns, is_new=not lost)
+    verdicts, wrong, closed_before = [], [], 0
+    for entry, own in _by_original(locked, name, rows, is_recovered=bool(lost)):
+        source = from_archive(target, entry, locked.folders.of[feed.name].work / str(entry.id))
+        original = Original.of(ledger, entry, source)
+        _require_rejects(name, original, own)
+        opened = [row for row in own if row.line in original.open_lines]
+        closed_before += len(own) - len(opened)
+        if opened:
+            _require_correctable(locked, entry)
+            verdicts.append(verdict := judge(original, opened))
+            wrong += [(entry, r, verdict.wrong[r.line]) for r in opened if r.line in verdict.wrong]
+        source.path.unlink()
+    closes = [why for verdict in verdicts for why in verdict.closes.values()]
+    loaded = closes.count(None)
+    outcome = Outcome(None, loaded, len(closes) - loaded, closed_before, wrong)
+    if not closes:
+        return outcome
+    entry = _begin(locked, feed, path, name, lost)
+    counts = Counts(loaded, len(wrong), outcome.dismissed + closed_before)
+    closing = [verdict for verdict in verdicts if verdict.closes]
+    entry = _commit(locked, entry, closing, counts, is_recovered=bool(lost))
+    ledger_cache.add(locked.folders, [entry])
+    return replace(outcome, entry=entry)
+
+
+def _by_original(
+    locked: Locked, name: str, rows: Sequence[Row], *, is_recovered: bool
+) -> Iterator[tuple[Entry, list[Row]]]:
+    [feed], by_id = locked.group.feeds, defaultdict(list)
+    for row in rows:
+        by_id[row.file_id].append(row)
+    loaded = locked.database.ledger.find(feed=feed.name, status="loaded")
+    for id, own in sorted(by_id.items()):
+        found = [entry for entry in loaded if entry.id == id and own[0].names(entry)]
+        if not found and is_recovered:
+            # It has a new id. Its name will do, if that is the name of no other.
+            is_alone = all(row.file_id == id or row.file_name != own[0].file_name for row in rows)
+            found = [e for e in loaded if is_alone and e.rows_rejected and own[0].has_name_of(e)]
+        strays = [row for row in own if row.file_name not in (None, own[0].file_name)]
+        if len(found) != 1 or strays:
+            row = next(iter(strays), own[0])
+            raise _refusal(
+                name,
+                row,
+                f"{shown(row.file_name or 'a file')} (id {id}), which is not a loaded delivery of "
+                f"{feed.name}. For its open rejects, run: incoming rejects {feed.name} --out FILE",
+            )
+        yield found[0], own
+
+
+def _require_rejects(name: str, original: Original, rows: Sequence[Row]) -> None:
+    seen: dict[int, Row] = {}
+    for row in rows:
+        subject = f"line {row.line} of {original.entry.label}"
+        if row.line not in original.rejects:
+            raise _refusal(name, row, f"{subject}, which is not a reject. Remove that row.")
+        if (first := seen.setdefault(row.line, row)) is not row:
+            raise _refusal(name, row, f"{subject}, as {first.place} does. Keep one of them.")
+
+
+def _refusal(name: str, row: Row, what: str) -> FileFault:
+    return FileFault(f"Nothing has changed. {shown(name)}, {row.place} names {what}")
+
+
+def _require_correctable(locked: Locked, entry: Entry) -> None:
+    [feed], subject = locked.group.feeds, f"{entry.label} (id {entry.id})"
+    is_elsewhere = entry.table_name and not feed.has_table(entry.table_name)
+    if is_elsewhere or not locked.database.describe(feed.table_name):
+        raise Refused(
+            f"{subject} is not in {feed.table_name}. First run: incoming replay {feed.name}"
+        )
+    if mode_of(feed).can_undo:
+        return
+    if (latest := loaded_here(feed, locked.database.ledger, limit=1)[0]).id != entry.id:
+        raise Refused(
+            f"{latest.label} has loaded since {subject}, whose records could roll "
+            f"{feed.table_name} back. In mode {feed.mode}, only the latest delivery's rejects can "
+            "be fixed. Nothing has changed."
+        )
+
+
+def _begin(locked: Locked, feed: Feed, path: Path, name: str, lost: Archived | None) -> Entry:
+    archive_name = lost.name if lost else archives.new_archive_name(feed, name, is_correction=True)
+    entry = replace(
+        states.new_correction(locked.new_ids(1), feed.name, name),
+        sha256=sha256(path),
+        bytes=path.stat().st_size,
+        archive_name=archive_name,
+        table_name=feed.table_name,
+    )
+    if not lost:
+        locked.database.ledger.record(entry)
+        folder = locked.folders.of[feed.name].archive
+        temporary = atomic.temporary_in(folder)
+        try:
+            archives.pack(archives.chunks(path), name, archive_name, temporary)
+            atomic.move(temporary, folder / archive_name)
+        finally:
+            temporary.unlink(missing_ok=True)
+    return entry
+
+
+def _commit(
+    locked: Locked, entry: Entry, verdicts: Sequence[Verdict], counts: Counts, *, is_recovered: bool
+) -> Entry:
+    [feed], ledger, changes = locked.group.feeds, locked.database.ledger, []
+    with locked.database.transaction():
+        writer.lock_tables(locked)
+        ledger.begin(entry)
+        for verdict in verdicts:
+            ledger.closures.close(verdict.original.id, entry.id, verdict.closes)
+            if is_recovered:
+                _remove_forgotten_rows(locked.database, feed, verdict)
+            changes.append(writer.correct(locked.database, feed, verdict.original, verdict.records))
+        originals = ", ".join(str(verdict.original.id) for verdict in verdicts)
+        entry = replace(
+            states.loaded_correction(entry, counts, f"a correction of id {originals}"),
+            rows_inserted=sum(each.inserted for each in changes),
+            rows_updated=sum(each.updated for each in changes),
+            rows_deleted=sum(each.deleted for each in changes),
+        )
+        if not ledger.record(entry):
+            raise AlreadyRecorded(f"{entry.label} is in the ledger already.")
+    return entry
+
+
+def _remove_forgotten_rows(database: Database, feed: Feed, verdict: Verdict) -> None:
+    """If only the ledger was restored, the corrected rows are still there."""
+    table = target_of(feed, database).table
+    if not feed.key and table.column(FILE_ID) and table.column(LINE):
+        database.delete_lines(table, verdict.original.id, sorted(verdict.closes))
+
+
+def remove_unfinished(locked: Locked) -> None:
+    """Remove the archives of corrections that never committed."""
+    [feed], ledger = locked.group.feeds, locked.database.ledger
+    locked.folders.clear_temporaries()
+    for entry in ledger.find(feed=feed.name, status="failed", is_correction=True):
+        with locked.database.transaction():
+            # The update waits for a commit that is on its way.
+            still = {"status": "failed"}
+            if entry.archive_name and ledger.update(entry.id, only_if=still, archive_name=None):
+                atomic.remove(locked.folders.of[feed.name].archive / entry.archive_name)

@@ -1,0 +1,159 @@
+"""A loaded delivery's rejects, and its records as they are once corrections are applied."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from incoming_pipeline.config.feed import Limit
+from incoming_pipeline.databases import Ledger
+from incoming_pipeline.databases.closed_rejects import Reject
+from incoming_pipeline.delivery.corrections.sheet import Row, read_rows
+from incoming_pipeline.delivery.staging import Source, about, from_archive, stage, text_batches
+from incoming_pipeline.folders.names import split_ending
+from incoming_pipeline.model.batch import REJECT_SCHEMA
+from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.validation import Staged
+from incoming_pipeline.validation.amending import (
+    BeforeCorrections,
+    Cell,
+    Record,
+    SomeLines,
+    amended,
+    records_on,
+)
+
+Edits = Mapping[int, Mapping[str, Cell]]
+"""The changed cells of records, by their lines."""
+
+_CLOSED = pl.Schema({**REJECT_SCHEMA, "fixed_by": pl.Int64(), "dismissal": pl.String()})
+
+
+def by_line(rejects: Iterable[Reject]) -> dict[int, list[Reject]]:
+    lines = defaultdict(list)
+    for reject in rejects:
+        lines[reject.line].append(reject)
+    return dict(lines)
+
+
+def rejects_in(staged: Staged) -> dict[int, list[Reject]]:
+    frames = (frame.select(*REJECT_SCHEMA) for frame in staged.rejects())
+    return by_line(Reject(*row) for frame in frames for row in frame.iter_rows())
+
+
+@dataclass(frozen=True)
+class Original:
+    entry: Entry
+    source: Source
+    rejects: Mapping[int, Sequence[Reject]]
+    corrections: Sequence[Entry]
+    """Those that have closed some of them."""
+
+    @classmethod
+    def of(
+        cls, ledger: Ledger, entry: Entry, source: Source, without: Collection[int] = ()
+    ) -> "Original":
+        """`without` are corrections that are being undone."""
+        rejects = [
+            replace(reject, fixed_by=None, dismissal=None) if reject.fixed_by in without else reject
+            for reject in ledger.closures.rejects(entry.id)
+        ]
+        ids = tuple({reject.fixed_by for reject in rejects if reject.fixed_by})
+        return cls(entry, source, by_line(rejects), ledger.find(id=ids) if ids else [])
+
+    @cached_property
+    def open_lines(self) -> set[int]:
+        return {line for line, rejects in self.rejects.items() if not rejects[0].fixed_by}
+
+    @cached_property
+    def records(self) -> dict[int, Record]:
+        """The rejected ones, as they were written. Today's filters may have left some out."""
+        batches = text_batches(self.source, keeps_damaged=True)
+        try:
+            return records_on(batches, self.source.target.columns, self.rejects)
+        except FileFault as fault:
+            raise FileFault(about(self.entry.file_name, str(fault))) from None
+
+    @cached_property
+    def _fixed(self) -> dict[int, Record]:
+        """The records that earlier corrections have loaded."""
+        fixed, target = {}, self.source.target
+        for correction in self.corrections:
+            folder = self.source.scratch.with_name(f"correction-{correction.id}")
+            path = named_like(from_archive(target, correction, folder).path, correction.file_name)
+            rows = self._own(read_rows(path, correction.file_name, target.columns, is_new=False))
+            for line, (first, *_) in self.rejects.items():
+                if first.fixed_by != correction.id or first.dismissal:
+                    continue
+                if not (record := self.records.get(line)):
+                    raise self._no_longer_loads(line, "is not a record under today's settings")
+                edits = rows[line].edits(record) if line in rows else {}
+                fixed[line] = record.edited({n: c for n, c in edits.items() if n in record.cells})
+                if fixed[line].faults:
+                    raise self._no_longer_loads(line, "cannot be read under today's settings")
+        return fixed
+
+    def _own(self, rows: Sequence[Row]) -> dict[int, Row]:
+        """After `recover`, the delivery has another id than its corrections say."""
+        own = [row for row in rows if row.names(self.entry)]
+        return {row.line: row for row in own or rows if own or row.has_name_of(self.entry)}
+
+    def validate(self, edits: Edits, dismissed: Collection[int] = ()) -> Staged:
+        """The whole file, with its earlier corrections and these."""
+        opened = {
+            line: record.edited(edits.get(line, {}))
+            for line, record in self.records.items()
+            if line in self.open_lines and line not in dismissed
+        }
+        readable = {line: record for line, record in opened.items() if not record.faults}
+        earlier = (line for line, rejects in self.rejects.items() if rejects[0].dismissal)
+        target, ranks = self.unlimited.target, [self._fixed, readable]
+        batches = amended(text_batches(self.source), target.columns, ranks, {*dismissed, *earlier})
+        filled = tuple(column.model_copy(update={"fill_down": False}) for column in target.columns)
+        target = replace(target, columns=filled)
+        scratch = self.source.scratch.with_name("amended")
+        return stage(replace(self.source, target=target, scratch=scratch), batches=batches)
+
+    @property
+    def unlimited(self) -> Source:
+        """With no `max_rejected`, which cannot know that some rejects are closed."""
+        feed = self.source.target.feed.model_copy(update={"max_rejected": Limit.parse("100%")})
+        return replace(self.source, target=replace(self.source.target, feed=feed))
+
+    def replayed(self, staged: Staged) -> tuple[Staged, Staged]:
+        """What the delivery loaded and what its corrections did, given `unlimited` validated."""
+        feed = self.source.target.feed
+        closed = [vars(r) for rejects in self.rejects.values() for r in rejects if r.fixed_by]
+        before = BeforeCorrections.of(staged, pl.DataFrame(closed, _CLOSED))
+        records = before.counts.loaded + before.counts.rejected
+        if not feed.max_rejected.allows(before.open_rejects, records):
+            fault = f"{before.open_rejects:,} of {records:,} records are still rejected"
+            raise FileFault(
+                f"{self.entry.label}: {fault}, and max_rejected is {feed.max_rejected}."
+            )
+        after = self.validate({})
+        for line, (reject, *_) in rejects_in(after).items():
+            if line in self._fixed:
+                raise self._no_longer_loads(line, describe(reject))
+        return before, SomeLines.of(after, self._fixed.keys())
+
+    def _no_longer_loads(self, line: int, why: str) -> FileFault:
+        [by] = (each for each in self.corrections if each.id == self.rejects[line][0].fixed_by)
+        return FileFault(
+            f"{by.label} (id {by.id}) corrects line {line} of {self.entry.label}, which no longer "
+            f"loads: {why}."
+        )
+
+
+def describe(reject: Reject) -> str:
+    subject = f'column {reject.column_name}: "{reject.value or ""}"' if reject.column_name else "it"
+    return f"{subject} {reject.reason}"
+
+
+def named_like(path: Path, file_name: str) -> Path:
+    """Give a copy the ending by which its format is known."""
+    return path.rename(path.with_name(f"file{split_ending(file_name)[1]}"))

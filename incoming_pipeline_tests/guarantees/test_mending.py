@@ -1,0 +1,89 @@
+"""`fix` and `migrate`, killed at each moment."""
+
+from itertools import count
+
+import pytest
+
+from incoming_pipeline.commands.fix import fix
+from incoming_pipeline.commands.migrate import migrate
+from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, COMMIT
+from incoming_pipeline_tests.support.correcting import edit, export
+from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
+
+pytestmark = pytest.mark.slow
+
+
+def run_fix(site, name):
+    return fix(site.project, name, site.root / "r.xlsx")
+
+
+def run_migrate(site, name):
+    return migrate(site.project, site.project.feeds[name], lambda plan: None)
+
+
+def killed_fix(forks, folder, url, name, moment, **settings):
+    """Whether it died. Either way it loads whole and once, and stops no delivery."""
+    site = Site(folder / name, url)
+    site.configure(feeds={name: {"columns": COLUMNS, "max_rejected": 2, **settings}})
+    site.load("a.csv", csv(1, "x", "y"), name)
+    edit(export(site, name), {"k": "2"}, {"k": "3"})
+    died = forks.kill_at(moment, run_fix, site, name)
+    closed = site.query(
+        "SELECT COUNT(fixed_by) FROM _incoming_rejects JOIN _incoming_files ON id = file_id "
+        f"WHERE feed = '{name}'"
+    )
+    assert (site.keys(name), closed) in (([1], [(0,)]), ([1, 2, 3], [(2,)]))
+    assert site.problems(name) == []
+    site.load("again.csv", csv(1, "x", "y"), name)
+    assert not site.blocked(name)
+    run_fix(site, name)
+    assert (site.keys(name), site.problems(name)) == ([1, 2, 3], [])
+    assert len(list(site.folder("Archive", name).iterdir())) == 3
+    assert site.names("Process", name) == []
+    return died
+
+
+@pytest.mark.parametrize("settings", [{}, {"mode": "upsert", "key": "k"}], ids=["append", "upsert"])
+def test_fix_killed_at_any_moment_is_finished_by_running_it_again(forks, tmp_path, settings):
+    url = f"sqlite:///{tmp_path}/w.sqlite"
+    last = next(n for n in count(1) if not killed_fix(forks, tmp_path, url, f"f{n}", n, **settings))
+    assert last > 4
+
+
+def test_fix_killed_at_its_commit_loads_all_or_nothing(forks, tmp_path, database_url):
+    for name, moment in (("before", COMMIT), ("later", AFTER_COMMIT)):
+        assert killed_fix(forks, tmp_path, database_url, f"f_{name}", moment)
+
+
+def _migrate_until(statements, site):
+    from unittest.mock import patch
+
+    from incoming_pipeline.databases.session import Session
+    from incoming_pipeline_tests.guarantees.moments import die
+
+    real, seen = Session.query, count(1)
+
+    def query(session, sql, *arguments):
+        rows = real(session, sql, *arguments)
+        if sql.startswith(("ALTER", "CREATE", "INSERT", "DROP")) and next(seen) == statements:
+            die()
+        return rows
+
+    with patch.object(Session, "query", query):
+        run_migrate(site, "f")
+
+
+def test_migrate_killed_after_any_statement_is_finished_by_running_it_again(forks, anywhere):
+    def feed(type, **settings):
+        return anywhere.feed(columns=[COLUMNS[0], {"name": "v", "type": type}], **settings)
+
+    feed("decimal(3,1)").load("a.csv", csv(1, v="1.5"))
+    feed("decimal(5,2)", extra_columns="rescue")
+    for statements in count(1):
+        died = forks.call(_migrate_until, statements, anywhere)
+        assert [(k, float(v)) for k, v in anywhere.query("SELECT k, v FROM f")] == [(1, 1.5)]
+        if not died:
+            break
+    assert statements > 1
+    assert run_migrate(anywhere, "f").endswith("no column to add or widen")
+    assert [str(v) for v, _ in anywhere.query("SELECT v, _rescued FROM f")] == ["1.50"]
