@@ -83,7 +83,7 @@ class Backend(ABC):
 
     @abstractmethod
     def read(self, file: File) -> AsyncGenerator[bytes]:
-        """Its bytes. It may stop at the listed size."""
+        """Its bytes, in chunks that are not empty. It may stop at the listed size."""
 
     @abstractmethod
     async def delete(self, name: str) -> None: ...

@@ -62,7 +62,8 @@ class Sftp(Backend):
             handle = await self._client.open(self._path(file.name), "rb", block_size=0)
             block = max(self._client.limits.max_read_len, _LEAST_BLOCK_BYTES)
             if file.size is not None and file.size <= block:
-                yield await _read(handle, 0, file.size)
+                if data := await _read(handle, 0, file.size):
+                    yield data
             else:
                 async with aclosing(_read_ahead(handle, block, file.size)) as chunks:
                     async for chunk in chunks:
@@ -140,7 +141,8 @@ async def _read_ahead(
             while len(reads) < _READS_AHEAD and (size is None or offset < size):
                 reads.append(asyncio.create_task(_read(handle, offset, block)))
                 offset += block
-            yield (chunk := await reads.popleft())
+            if chunk := await reads.popleft():
+                yield chunk
             if len(chunk) < block or not reads:
                 return
     finally:

@@ -3,13 +3,14 @@
 import os
 import shutil
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from incoming_pipeline.commands.fetch import fetch, fetch_again, skip_file, would_fetch
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
-from incoming_pipeline.delivery.fetching import readiness
+from incoming_pipeline.delivery.fetching import fetcher, readiness
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
@@ -368,3 +369,14 @@ def test_the_commands_say_what_they_fetch_and_what_waits(site, share):
     shutil.rmtree(share.folder)
     failed = site.command("fetch")
     assert (failed.returncode, "f is stalled since" in failed.stderr) == (1, True)
+
+
+def test_status_shows_how_far_a_long_download_has_come(site, share, monkeypatch):
+    monkeypatch.setattr(fetcher, "_REPORT_SECONDS", 0)
+    share.send("a.csv", b"x" * (8 << 20))
+    reasons = []
+    watching = SimpleNamespace(
+        fetching=lambda *_: reasons.append(site.state().reason), fetched=lambda *_: None
+    )
+    only_fetch(site.feed(fetch=share.fetch()), observer=watching)
+    assert reasons[-1] == "Fetching a.csv: 50%."

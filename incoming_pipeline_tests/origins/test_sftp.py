@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import asyncssh
 import pytest
 
-from incoming_pipeline_tests.origins.calls import contents, fault, opened
-from incoming_pipeline_tests.support.origins import fingerprint, ssh_key
+from incoming_pipeline_tests.origins.calls import contents, fault, files, opened, read
+from incoming_pipeline_tests.support.origins import FolderPartner, fingerprint, ssh_key
 from incoming_pipeline_tests.support.servers import PASSWORD
+from incoming_pipeline_tests.support.site import COLUMNS, csv
 
 pytestmark = pytest.mark.slow
 
@@ -91,7 +92,7 @@ class _Account(asyncssh.SSHServer):
         return True
 
     def validate_password(self, username, password):
-        return (username, password) == ("me@acme", PASSWORD)
+        return password == PASSWORD
 
 
 @contextmanager
@@ -165,3 +166,30 @@ def test_a_name_that_leads_out_of_its_folder_is_no_file(tmp_path):
         [listing] = origin.list([""])
     assert [file.name for file in listing.files] == ["a.csv"]
     assert listing.others == ["../up.csv", "/root.csv", "nul\0.csv"]
+
+
+def test_an_empty_file_is_closed_like_any_other(tmp_path):
+    (tmp_path / "a.csv").touch()
+    with serving(Mailbox, tmp_path) as settings, opened(settings) as origin:
+        assert read(origin, files(origin)["a.csv"]) == b""
+        assert files(origin) == {}
+
+
+def by_account(channel, folder):
+    """Each account sees a tree of its own, but for `twin`, who sees that of `one`."""
+    name = channel.get_extra_info("username").replace("twin", "one")
+    return asyncssh.SFTPServer(channel, folder + b"/" + name.encode())
+
+
+@pytest.mark.parametrize(("other", "left"), [("two", []), ("twin", ["a.csv"])])
+def test_after_load_waits_for_another_account_only_if_that_sees_the_file(site, other, left):
+    partners = [FolderPartner(site.root / "server" / name) for name in ("one", "two")]
+    partners[0].send("a.csv", csv(1))
+    with serving(by_account, site.root / "server") as settings:
+        urls = [settings["url"].replace("me@acme", name) for name in ("one", other)]
+        feeds = {
+            "f": {"fetch": settings | {"url": urls[0], "after_load": "delete"}},
+            "g": {"fetch": settings | {"url": urls[1]}},
+        }
+        site.configure(defaults={"columns": COLUMNS}, feeds=feeds).run("f")
+    assert (site.keys(), partners[0].names()) == ([1], left)
