@@ -11,6 +11,7 @@ from incoming_pipeline.commands.check import check_file
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.folders.arrivals import deliver
 from incoming_pipeline.model.errors import Refused
+from incoming_pipeline_tests.support.correcting import correct
 from incoming_pipeline_tests.support.openpgp import PASSPHRASE
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
@@ -188,3 +189,14 @@ def test_a_checksum_file_at_the_origin_serves_one_version_and_is_moved_with_it(s
     site.feed(fetch=moving, checksum=".sha256", on_same_name="load").run()
     assert (site.keys(), "b.csv.sha256 gives" in site.blocked()) == ([1, 2], True)
     assert partner.names() == ["b.csv", "b.csv.sha256", "done/a.csv", "done/a.csv.sha256"]
+
+
+def test_the_rejects_of_a_fetched_and_encrypted_file_are_fixed_in_plain(site, keys, folder_partner):
+    fetch = folder_partner.fetch(recursive=True, after_load="delete")
+    site.feed(fetch=fetch, decrypt=keys.decrypt(), checksum=".sha256", max_rejected=1)
+    folder_partner.send("in/a.csv.pgp", content := keys.encrypt(csv(1, "two")))
+    folder_partner.send("in/a.csv.pgp.sha256", digest(content))
+    site.run()
+    correct(site, {"k": "2"})
+    assert (site.keys(), folder_partner.names()) == ([1, 2], [])
+    assert (replayed(site), site.problems()) == ([1, 2], [])
