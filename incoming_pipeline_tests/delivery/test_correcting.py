@@ -260,6 +260,18 @@ def test_recover_does_not_double_corrected_rows_when_only_the_ledger_was_restore
     assert (site.keys(), site.problems()) == ([1, 2], [])
 
 
+def test_recover_applies_a_correction_before_the_file_that_came_after_it(site):
+    lenient(site, mode="upsert", key="k").load("first.csv", csv(0))
+    site.back_up("f")
+    site.load("a.csv", csv("x", "y", v="old"))
+    correct(site, {"k": "1"}, {"k": "2"})
+    site.load("b.csv", csv(2, v="new"))
+    site.restore("f")
+    site.recover()
+    assert rows(site, "k, v") == [(0, "x"), (1, "old"), (2, "new")]
+    assert_replay_changes_nothing(site)
+
+
 def test_dismissing_every_record_removes_no_row(site):
     columns = [K, {"name": "part", "from": {"name": "^(.)"}}]
     lenient(site, mode="replace", replace_by=["part"], columns=columns).load("a1.csv", "k\n1\n")

@@ -48,6 +48,23 @@ def test_a_stored_row_keeps_its_value_in_a_column_that_the_file_lacks(anywhere):
     assert anywhere.ledger("rows_inserted, rows_updated")[1] == (1, 2)
 
 
+def test_a_history_of_changes_gains_a_column_that_later_files_may_lack(anywhere):
+    operation = {"column": "op", "upsert": ["U"], "delete": ["D"]}
+    settings = {"mode": "changes", "key": "k", "operation": operation, "history": True}
+    columns = [{"name": "op"}, *COLUMNS]
+    anywhere.feed(columns=columns, **settings).load("a.csv", "op,k,v\nU,1,a\n")
+    anywhere.feed(columns=[*columns, {"name": "c", "if_absent": "new"}], **settings)
+    assert migrated(anywhere) == "f: migrated f\n  The rows that it had are null in c."
+    anywhere.load("b.csv", "op,k,v,c\nU,1,b,own\n")
+    anywhere.load("c.csv", "op,k,v\nU,1,c\nU,2,d\n")
+    assert sorted(texts(anywhere, "v, c")) == [
+        ("a", None),
+        ("b", "own"),
+        ("c", "own"),
+        ("d", "new"),
+    ]
+
+
 def test_widened_columns_keep_their_values_and_compare_equal_to_new_ones(anywhere):
     def feed(*types):
         others = [{"name": name, "type": type} for name, type in zip("abcd", types, strict=True)]

@@ -1,12 +1,14 @@
 """`fix` and `migrate`, killed at each moment."""
 
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 
 from incoming_pipeline.commands.fix import fix
 from incoming_pipeline.commands.migrate import migrate
-from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, COMMIT
+from incoming_pipeline.databases.session import Session
+from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, COMMIT, die
 from incoming_pipeline_tests.support.correcting import edit, export
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
@@ -43,7 +45,9 @@ def killed_fix(forks, folder, url, name, moment, **settings):
     return died
 
 
-@pytest.mark.parametrize("settings", [{}, {"mode": "upsert", "key": "k"}], ids=["append", "upsert"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"mode": "upsert", "key": "k", "history": True}], ids=["append", "history"]
+)
 def test_fix_killed_at_any_moment_is_finished_by_running_it_again(forks, tmp_path, settings):
     url = f"sqlite:///{tmp_path}/w.sqlite"
     last = next(n for n in count(1) if not killed_fix(forks, tmp_path, url, f"f{n}", n, **settings))
@@ -56,11 +60,6 @@ def test_fix_killed_at_its_commit_loads_all_or_nothing(forks, tmp_path, database
 
 
 def _migrate_until(statements, site):
-    from unittest.mock import patch
-
-    from incoming_pipeline.databases.session import Session
-    from incoming_pipeline_tests.guarantees.moments import die
-
     real, seen = Session.query, count(1)
 
     def query(session, sql, *arguments):
