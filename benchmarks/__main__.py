@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import formats, large, many, origins
+from benchmarks import formats, large, many, modes, origins
 from benchmarks.bench import Bench, report
 
 CASES = {
@@ -16,7 +16,8 @@ CASES = {
         large.column_settings,
         *(formats.parquet, formats.json_lines),
         *(many.backlog, many.long_backlog, many.history, many.idle, many.daemon),
-        *(large.upsert, large.mariadb, many.group),
+        *(modes.keyed, modes.scd2, modes.keyed_tenfold),
+        *(large.mariadb, many.group),
         *(origins.sftp_large, origins.sftp_small, origins.nothing_new, origins.encrypted),
     )
 }

@@ -91,14 +91,19 @@ def peer(
     return contender
 
 
-def dlt(database: NewDatabase, sample: Sample, environment: Path) -> Contender:
+def dlt_script(environment: Path) -> list[str]:
+    """The command, once its environment has been installed."""
     python = environment / "bin" / "python"
     if not (environment / ".ready").exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         install = ["install", "--quiet", "-r", str(PEERS / "requirements.txt")]
         subprocess.run([python, "-m", "pip", *install], check=True)
         (environment / ".ready").touch()
-    script = [str(python), str(PEERS / "with_dlt.py"), str(sample.path)]
+    return [str(python), str(PEERS / "with_dlt.py")]
+
+
+def dlt(database: NewDatabase, sample: Sample, environment: Path) -> Contender:
+    script = [*dlt_script(environment), str(sample.path)]
     return peer(database, sample, lambda url: [*script, url], "loaded.orders")
 
 

@@ -1,9 +1,6 @@
 """One large file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import accumulate
-from pathlib import Path
 
 from benchmarks import contenders as c
 from benchmarks import files
@@ -88,33 +85,6 @@ def tenfold(bench: Bench) -> None:
     no_slower("Ten times the rows: time", large, small, 11)
     figures = f"{large.megabytes:.0f} MB against {small.megabytes:.0f} MB"
     at_most("Ten times the rows: peak memory", figures, large.megabytes / small.megabytes, 1.3)
-
-
-def _upsert_over(database: c.NewDatabase, bench: Bench, count: int) -> Contender:
-    earlier, later = bench.sample(count=count), bench.sample(count=count, first=count // 10 + 1)
-
-    @contextmanager
-    def contender(folder: Path) -> Iterator[list[str]]:
-        with database(folder) as url:
-            c.configure(folder, url, {"orders": {"mode": "upsert", "key": ["order_id"]}})
-            c.drop(folder, "orders", [earlier])
-            c.run_untimed(folder)
-            c.drop(folder, "orders", [later])
-            yield c.RUN
-            c.check(url, "orders", files.totals_of(files.orders(1, count + count // 10)))
-
-    return contender
-
-
-def upsert(bench: Bench) -> None:
-    """A million rows over a million, a tenth of them new."""
-    with PostgresServer(durable=True) as server:
-        for name, database in {"DuckDB": c.duckdb_file, "PostgreSQL": c.on_server(server)}.items():
-            found = bench.race(
-                upsert=_upsert_over(database, bench, 1_000_000),
-                append=c.incoming(database, bench.sample(count=1_000_000)),
-            )
-            no_slower(f"{name}: upsert against append", found["upsert"], found["append"])
 
 
 def workbook(bench: Bench) -> None:

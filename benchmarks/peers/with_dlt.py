@@ -1,4 +1,4 @@
-"""with_dlt.py FILE URL: typed Arrow batches, through Parquet, and into PostgreSQL by ADBC."""
+"""with_dlt.py FILE URL [scd2]: typed Arrow batches, through Parquet, into PostgreSQL by ADBC."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ import dlt
 import pyarrow as pa
 from pyarrow import csv, json
 
-path, url = sys.argv[1:]
+path, url, *scd2 = sys.argv[1:]
 
 
 @dlt.resource
@@ -36,4 +36,14 @@ if url.startswith("duckdb"):
 else:
     destination = dlt.destinations.postgres(url)
 pipeline = dlt.pipeline("bench", "dlt", destination=destination, dataset_name="loaded")
-pipeline.run(orders(), loader_file_format="parquet")
+resource = orders()
+if scd2:
+    from dlt.sources.helpers.transform import add_row_hash_to_table
+
+    # Its NOT IN takes quadratic time on PostgreSQL once the hashes outgrow this memory.
+    os.environ["PGOPTIONS"] = "-c work_mem=256MB"
+    # dlt's own way to give Arrow rows the hash by which this strategy finds changes.
+    resource.add_map(add_row_hash_to_table("row_hash"))
+    merge = {"disposition": "merge", "strategy": "scd2", "row_version_column_name": "row_hash"}
+    resource.apply_hints(write_disposition=merge)
+pipeline.run(resource, loader_file_format="parquet")

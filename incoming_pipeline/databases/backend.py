@@ -273,8 +273,8 @@ class Backend(Session):
     # Upserts
 
     @contextmanager
-    def allowing_stages(self) -> Iterator[None]:
-        """Temporary tables may be written in here, though the connection only reads."""
+    def staging(self) -> Iterator[None]:
+        """Around the filling and joining of stages, in a transaction that may only read."""
         yield
 
     def create_stage(self, table: Relation, key: Sequence[str], name: str = STAGE) -> Relation:

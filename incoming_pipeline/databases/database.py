@@ -160,7 +160,7 @@ class Database:
         options: UpsertOptions = _PLAIN,
     ) -> Changed:
         """Insert new keys, update changed rows, and delete the keys that `options` say."""
-        with self.transaction():
+        with self.transaction(), self._backend.staging():
             stages = self._stages(table, rows, file_id, key, options)
             changed = self._upsert(table, options.instant).apply(stages)
             stages.drop()
@@ -174,7 +174,7 @@ class Database:
         options: UpsertOptions,
     ) -> Diff:
         """What `upsert` would do. It writes only temporary tables, so a reader may ask."""
-        with self._backend.allowing_stages(), self.transaction():
+        with self.transaction(), self._backend.staging():
             stages = self._stages(table, rows, 0, key, options)
             columns = [_column(table, name) for name in key]
             found = diff(self._upsert(table, options.instant), stages, columns)

@@ -32,6 +32,14 @@ OUR_LOCKS = int.from_bytes(b"inco")
 APPLICATION = "incoming"
 ROWS_PER_WRITE = 20_000
 RESTORED = ("role", "search_path", "TimeZone", "DateStyle", "client_encoding")
+FOR_STAGES = {
+    # With the default of 4 MB, a join of two large tables goes through the disk.
+    "work_mem": "64MB",
+    # Compiling a comparison of every column takes longer than it saves.
+    "jit": "off",
+    # A stage is analyzed only for its size and its key.
+    "default_statistics_target": "10",
+}
 
 NATIVE: dict[Kind, str] = {
     "text": "text",
@@ -254,8 +262,21 @@ class PostgreSQL(Alchemy):
         return [cast(int, row["id"]) for row in rows if (row["id"],) not in inserted]
 
     @contextmanager
+    def staging(self) -> Iterator[None]:
+        """Users' SQL, later in the transaction, has the settings that it had."""
+        current = ", ".join(f"current_setting('{name}')" for name in FOR_STAGES)
+        [before] = self.query(f"SELECT {current}")
+        calls = ", ".join(f"set_config('{name}', {PARAM}, true)" for name in FOR_STAGES)
+        self.query(f"SELECT {calls}", list(FOR_STAGES.values()))
+        yield
+        self.query(f"SELECT {calls}", before)
+
+    @contextmanager
     def without_unchanged(self, table: Relation, stage: Relation, same: str) -> Iterator[Relation]:
         """One join of the two large tables, where each later statement would make its own."""
+        if not self.query(f"SELECT 1 FROM {self.qualified(table)} LIMIT 1"):
+            yield stage
+            return
         fewer = replace(stage, name=f"{stage.name}_changed")
         self.query(
             f"CREATE TEMPORARY TABLE {fewer.name} AS SELECT * FROM {self.qualified(stage)} "

@@ -218,7 +218,7 @@ class SQLite(Alchemy):
                         )
 
     @contextmanager
-    def allowing_stages(self) -> Iterator[None]:
+    def staging(self) -> Iterator[None]:
         self.query("PRAGMA query_only = 0")
         try:
             yield

@@ -13,6 +13,7 @@ from incoming_pipeline.validation.spill import Spill, by_key
 from incoming_pipeline.validation.staged import Staged
 
 _LINE = pl.col("line")
+HASHES_IN_MEMORY = 4_000_000
 
 
 def reject_repeats(staged: Staged, names: Sequence[str]) -> None:
@@ -68,6 +69,8 @@ def _repeated(
 ) -> Iterator[tuple[int, pl.DataFrame]]:
     """By part, the rows whose values are repeated, with the `first`, `second` and `last` lines."""
     folder, key = Parts(staged.folder).folder, _aliases(names)
+    if staged.counts.read <= HASHES_IN_MEMORY and _have_distinct_hashes(staged, names, read):
+        return
     seen, repeated = Spill(folder / "seen"), Spill(folder / "repeated")
     for part in range(staged.batches):
         if (rows := read(part)) is not None:
@@ -85,6 +88,15 @@ def _repeated(
         yield part, pl.concat(seen.frames(part)).join(found, on=key, maintain_order="left")
     repeated.discard()
     seen.discard()
+
+
+def _have_distinct_hashes(
+    staged: Staged, names: Sequence[str], read: Callable[[int], pl.DataFrame | None]
+) -> bool:
+    """A quick proof that nothing is repeated, as in most files."""
+    found = (rows for rows in map(read, range(staged.batches)) if rows is not None)
+    hashes = [numbered(columns_named(rows, names)).drop("line").hash_rows() for rows in found]
+    return not hashes or pl.concat(hashes).sort().n_unique() == sum(map(len, hashes))
 
 
 def _few_of_each(seen: Spill, key: Sequence[str]) -> Iterator[pl.DataFrame]:

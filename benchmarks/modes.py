@@ -1,0 +1,109 @@
+"""A file over a table of its own size, in which a tenth of the keys change, come or go."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from subprocess import DEVNULL, run
+from typing import Any
+
+import polars as pl
+
+from benchmarks import contenders as c
+from benchmarks import files
+from benchmarks.bench import Bench, at_least, at_most, no_slower
+from benchmarks.timing import Contender, race
+from incoming_pipeline_tests.support.servers import PostgresServer
+from incoming_pipeline_tests.support.sql import query
+
+ROWS = 1_000_000
+_KEY = {"key": ["order_id"]}
+_HISTORY = {"mode": "snapshot", "history": True}
+
+
+@cache
+def _later(folder: Path, count: int) -> files.Sample:
+    """Of each hundred keys, eight have another quantity, one has gone and one is new."""
+    path, place, totals = folder / f"later_{count}.csv", pl.col("order_id") % 100, []
+    with path.open("wb") as file:
+        for first in range(1, count + 1, ROWS):
+            rows = files.orders(first, min(ROWS, count)).with_columns(
+                quantity=pl.col("quantity") + (place < 8).cast(pl.Int64),
+                order_id=pl.col("order_id") + (place == 8).cast(pl.Int64) * count,
+            )
+            rows.write_csv(file, include_header=first == 1)
+            totals.append(files.totals_of(rows))
+    return files.Sample(path, files.added(totals))
+
+
+def _ours(bench: Bench, database: c.NewDatabase, count: int, **settings: Any) -> Contender:
+    earlier, later = bench.sample(count=count), _later(bench.scratch, count)
+    deletes = settings["mode"] == "snapshot"
+    changed = (count // 100, count * 8 // 100, count // 100 * deletes)
+
+    @contextmanager
+    def contender(folder: Path) -> Iterator[list[str]]:
+        with database(folder) as url:
+            c.configure(folder, url, {"orders": _KEY | settings})
+            c.drop(folder, "orders", [earlier])
+            c.run_untimed(folder)
+            c.drop(folder, "orders", [later])
+            yield c.RUN
+            counts = "SELECT rows_inserted, rows_updated, rows_deleted FROM _incoming_files"
+            c.require(query(url, f"{counts} WHERE id = 2"), [changed])
+            gone = f"order_id % 100 = 8 AND order_id <= {count}"
+            where = "_valid_to IS NULL" if settings.get("history") else f"NOT ({gone})"
+            c.check(url, f"orders WHERE {where}", later.totals)
+
+    return contender
+
+
+def _dlt(bench: Bench, database: c.NewDatabase) -> Contender:
+    script = c.dlt_script(bench.dlt_environment)
+    earlier, later = bench.sample(count=ROWS), _later(bench.scratch, ROWS)
+
+    @contextmanager
+    def contender(folder: Path) -> Iterator[list[str]]:
+        with database(folder) as url:
+            run([*script, str(earlier.path), url, "scd2"], cwd=folder, check=True, stdout=DEVNULL)
+            yield [*script, str(later.path), url, "scd2"]
+            c.check(url, "loaded.orders WHERE _dlt_valid_to IS NULL", later.totals)
+
+    return contender
+
+
+def _databases() -> Iterator[tuple[str, c.NewDatabase]]:
+    yield "DuckDB", c.duckdb_file
+    with PostgresServer(durable=True) as server:
+        yield "PostgreSQL", c.on_server(server)
+
+
+def keyed(bench: Bench) -> None:
+    for name, database in _databases():
+        found = bench.race(
+            append=c.incoming(database, bench.sample(count=ROWS)),
+            upsert=_ours(bench, database, ROWS, mode="upsert"),
+            snapshot=_ours(bench, database, ROWS, mode="snapshot"),
+        )
+        for mode in ("upsert", "snapshot"):
+            no_slower(f"{name}: {mode} against append", found[mode], found["append"], 1.7)
+
+
+def scd2(bench: Bench) -> None:
+    for name, database in _databases():
+        found = bench.race(ours=_ours(bench, database, ROWS, **_HISTORY), dlt=_dlt(bench, database))
+        ours, dlt = found["ours"], found["dlt"]
+        work = f"{name}: snapshot with history, speed against dlt's `scd2`"
+        at_least(work, f"{ours} against {dlt}", dlt.seconds / ours.seconds, 1.5)
+
+
+def keyed_tenfold(bench: Bench) -> None:
+    """Once only, as each run first loads ten million rows untimed."""
+    for name, database in _databases():
+        sizes = {"once": ROWS, "tenfold": 10 * ROWS}
+        both = {size: _ours(bench, database, count, **_HISTORY) for size, count in sizes.items()}
+        small, large = race(both, bench.scratch / "run", 1).values()
+        work = f"{name}: snapshot with history, ten times the rows"
+        no_slower(f"{work}: time", large, small, 12)
+        figures = f"{large.megabytes:.0f} MB against {small.megabytes:.0f} MB"
+        at_most(f"{work}: peak memory", figures, large.megabytes / small.megabytes, 1.5)

@@ -1,0 +1,117 @@
+"""Random deliveries, corrections and replays, and the table as of every date against the model."""
+
+import random
+from dataclasses import dataclass
+from itertools import pairwise
+
+import pytest
+
+from incoming_pipeline.commands.fix import fix
+from incoming_pipeline_tests.modes import model
+from incoming_pipeline_tests.modes.shorthand import (
+    CHANGES,
+    DATED,
+    REPLACE_BY,
+    SNAPSHOT,
+    UPSERT,
+    changed,
+    periods,
+    replayed,
+    rows,
+)
+from incoming_pipeline_tests.support.correcting import edit, export, rows_in
+from incoming_pipeline_tests.support.site import Site
+
+SETTINGS = {"upsert": UPSERT, "snapshot": SNAPSHOT, "changes": CHANGES, "replace_by": REPLACE_BY}
+LENIENT = {"max_rejected": "100%", "max_removed": "100%", "on_duplicate": "load", **DATED}
+VALUES = [1, 1, 1, 2, 2, None, model.BAD]
+
+
+@dataclass
+class File:
+    name: str
+    day: int
+    records: list
+
+
+class Story:
+    def __init__(self, site, mode, history, seed):
+        self.site, self.mode, self.history = site, mode, history
+        self.chance, self.files, self.day, self.sent = random.Random(seed), [], 1, 0
+        site.feed(**SETTINGS[mode], **LENIENT, history=history)
+
+    def table(self, day=31):
+        return model.table_after(self.mode, [f.records for f in self.files if f.day <= day])
+
+    def deliver(self):
+        chance, before = self.chance, self.table()
+        self.day, self.sent = self.day + chance.randrange(2), self.sent + 1
+        records = [
+            (chance.choice("UUUUUDDX"), chance.randrange(6), chance.choice(VALUES))
+            for _ in range(chance.randint(1, 8))
+        ]
+        file = File(f"202601{self.day:02}_{self.sent}.csv", self.day, records)
+        text = "".join(f"{op},{k},{v or ''}\n" for op, k, v in records)
+        self.site.load(file.name, f"op,k,v\n{text}")
+        if blocked := self.site.blocked():
+            assert "every record is rejected" in blocked
+            self.site.retry(force=True)
+        self.files.append(file)
+        if self.mode != "replace_by":
+            assert changed(self.site)[-1] == model.keys_changed(before, self.table())
+
+    def correct(self):
+        """Mend all the rejects of one key of the latest file, and leave the others."""
+        records = self.files[-1].records
+        if not (keys := sorted(model.rejected_keys(self.mode, records))):
+            return
+        key, value, edits = self.chance.choice(keys), self.chance.randint(1, 3), []
+        path = export(self.site, out=f"{self.chance.getrandbits(32)}.xlsx")
+        for index in (int(row["_line"]) - 2 for row in rows_in(path)):
+            op, k, _ = records[index]
+            edits.append({})
+            if k == key:
+                op = op.replace("X", "U")
+                records[index] = (op, k, value)
+                edits[-1] = {"v": str(value)} | ({"op": op} if self.mode == "changes" else {})
+        fix(self.site.project, "f", edit(path, *edits))
+
+    def replay(self):
+        replayed(self.site)
+
+    def take_one_back(self):
+        if len(self.files) > 1:
+            replayed(self.site, without=self.files.pop(self.chance.randrange(len(self.files))).name)
+
+    def check(self):
+        if not self.history:
+            assert rows(self.site) == model.rows_of(self.table())
+            return
+        found = periods(self.site)
+        for day in range(self.day + 2):
+            as_of = [(k, v) for k, v, start, end in found if start <= day < (end or 99)]
+            assert sorted(as_of, key=str) == model.rows_of(self.table(day)), f"as of day {day}"
+        assert all(start < (end or 99) for *_, start, end in found), "a row is empty"
+        assert all(a[:2] != b[:2] or a[3] != b[2] for a, b in pairwise(found)), "a needless row"
+
+    def tell(self, steps):
+        actions = [self.deliver] * 6 + [self.correct] * 3 + [self.replay, self.take_one_back]
+        for action in [self.deliver, *self.chance.choices(actions, k=steps)]:
+            action()
+            self.check()
+        assert self.site.problems() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mode", "history"),
+    [(m, h) for m in SETTINGS for h in (False, True) if (m, h) != ("replace_by", True)],
+)
+def test_the_table_is_the_models_as_of_every_date(tmp_path, mode, history):
+    site = Site(tmp_path, f"sqlite:///{tmp_path}/warehouse.sqlite")
+    Story(site, mode, history, f"{mode} {history}").tell(14)
+
+
+@pytest.mark.slow
+def test_so_it_is_on_every_database(anywhere):
+    Story(anywhere, "snapshot", True, anywhere.url.partition(":")[0]).tell(10)
