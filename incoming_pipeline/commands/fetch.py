@@ -9,7 +9,7 @@ from incoming_pipeline.commands.process import skip_rule
 from incoming_pipeline.commands.repair import require_reason
 from incoming_pipeline.config import Feed, FeedGroup, Project
 from incoming_pipeline.databases import DuckDBFactory
-from incoming_pipeline.delivery import ledger_cache
+from incoming_pipeline.delivery import ledger_cache, ledger_check
 from incoming_pipeline.delivery.connection import Connection
 from incoming_pipeline.delivery.fetching import FetchObserver, after_load, copying
 from incoming_pipeline.delivery.fetching.fetcher import Fetcher
@@ -38,6 +38,11 @@ def fetch(
 
     def fetch_one(feed: Feed) -> None:
         with _fetching(project, feed, observer, duckdb_factory) as fetcher:
+            # Under a new name it would fetch everything again.
+            if not fetcher.known.fetched and project.folders_without_a_feed():
+                with lock_feed(project, group, duckdb_factory) as locked:
+                    if ledger_check.awaits_its_old_name(locked, feed):
+                        return
             fetcher.fetch()
             if with_after_load:
                 fetcher.after_load()

@@ -18,7 +18,7 @@ from incoming_pipeline.delivery.claim_file import delete_claim
 from incoming_pipeline.delivery.sets import absent_members
 from incoming_pipeline.delivery.states import Claim, Delivery, State, quote_name
 from incoming_pipeline.delivery.work import Locked, Work
-from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders import atomic, fetched
 from incoming_pipeline.folders.archives import new_archive_name
 from incoming_pipeline.folders.arrivals import files_in, put_back
 from incoming_pipeline.folders.content import sha256
@@ -84,12 +84,14 @@ def _empty_the_unused_folder(locked: Locked) -> None:
     for feed in locked.group.feeds:
         left, own = Folders(feed.root / "feeds" / feed.name), locked.folders.of[feed.name]
         if feed.was and left.root != own.root and Disagreement.read(left.state):
+            for batch in fetched.batches(left):
+                batch.hand_over(own)
             for name in sorted(files_in(left.input)):
                 with suppress(FileExistsError):
                     atomic.move_among_rivals(left.input / name, own.input / name)
             left.blocked.unlink(missing_ok=True)
             shutil.rmtree(left.state)
-            for folder in (*left.all, left.root):
+            for folder in (*left.all, left.fetched, left.root):
                 with suppress(OSError):
                     folder.rmdir()
 

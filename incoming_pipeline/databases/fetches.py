@@ -48,5 +48,10 @@ class Fetches:
         )
 
     def rename_feed(self, old: str, new: str) -> None:
+        """Of a version that was fetched under both names, the record of the old one stays."""
+        # MySQL deletes by a query of the same table only if it has to make a copy of that.
+        earlier = f"SELECT DISTINCT id FROM {self._table} WHERE feed = {PARAM}"
+        both = f"feed = {PARAM} AND id IN (SELECT id FROM ({earlier}) AS earlier)"
+        self._backend.change(f"DELETE FROM {self._table} WHERE {both}", [new, old])
         sql = f"UPDATE {self._table} SET feed = {PARAM} WHERE feed = {PARAM}"
         self._backend.change(sql, [new, old])

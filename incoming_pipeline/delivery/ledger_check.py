@@ -6,6 +6,7 @@ then leave a gap, or load a file twice.
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -54,6 +55,16 @@ def require_agreement(locked: Locked, claimed: Collection[str] = ()) -> None:
             raise FeedBlocked(reason)
         ledger_cache.note_agreement(feed, ledger)
     Disagreement.clear(locked.folders.state)
+
+
+def awaits_its_old_name(locked: Locked, feed: Feed) -> bool:
+    """Whether it seems to be a renamed feed that lacks `was`. If so, it is blocked."""
+    if not _renamed(locked, feed):
+        return False
+    if not has_disagreed(locked):
+        with suppress(FeedBlocked):
+            require_agreement(locked)
+    return has_disagreed(locked)
 
 
 def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) -> list[Unknown]:

@@ -1,4 +1,4 @@
-"""Two more rules for files seen before, which are for fetched files."""
+"""More rules for files seen before, which are for fetched files."""
 
 import shlex
 
@@ -6,11 +6,41 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import loaded_here
-from incoming_pipeline.delivery.states import Delivery
+from incoming_pipeline.delivery.states import Delivery, is_recovered
 from incoming_pipeline.delivery.work import Work
-from incoming_pipeline.delivery.wrapping import starts_with
+from incoming_pipeline.delivery.wrapping import failed_its_checksum, starts_with
 from incoming_pipeline.model.errors import RuleStop
 from incoming_pipeline.model.ledger import Entry
+
+
+def skip_if_recovered(work: Work) -> bool:
+    """A ledger that has lost a delivery has lost its fetch too, so the file is fetched again."""
+    ledger = work.database.ledger
+    earlier = [_recovered(feed, delivery, ledger) for feed, delivery, _ in work.files()]
+    if not all(earlier):
+        return False
+    for (_, delivery, _), entry in zip(work.files(), filter(None, earlier), strict=True):
+        delivery.will_not_load("duplicate", f"is id {entry.id}, fetched once more")
+    return True
+
+
+def _recovered(feed: Feed, delivery: Delivery, ledger: Ledger) -> Entry | None:
+    receipt = delivery.receipt
+    if not receipt or receipt.again or delivery.is_replacement:
+        return None
+    there_since = min(receipt.version.fetched_at.timestamp(), receipt.modified_ns / 1e9)
+    entries = ledger.find(
+        feed=feed.name,
+        status=("loaded", "duplicate"),
+        file_name=delivery.name,
+        sha256=delivery.sha256,
+    )
+    for entry in entries[:1]:
+        # A file that came after the recovery was sent anew.
+        came_later = entry.loaded_at and there_since > entry.loaded_at.timestamp()
+        if is_recovered(entry) and not came_later:
+            return entry
+    return None
 
 
 def skip_if_given_up(work: Work) -> bool:
@@ -41,6 +71,9 @@ def _given_up(feed: Feed, delivery: Delivery, ledger: Ledger) -> Entry | None:
         return None
     statuses = ("loaded", "skipped", "undone")
     for entry in ledger.find(feed=feed.name, file_name=delivery.name, status=statuses):
+        # Its bytes may have been right, and its checksum file wrong.
+        if failed_its_checksum(entry):
+            continue
         if delivery.sha256 == entry.sha256 or delivery.content_id == entry.content_id:
             return None if entry.status == "loaded" else entry
     return None

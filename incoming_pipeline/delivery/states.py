@@ -81,6 +81,14 @@ RULE_FOLLOWS: Mapping[RuleStatus, tuple[RuleStatus, ...]] = {
 }
 
 
+RECOVERED = "recovered from Archive"
+"""In the note of each delivery that `recover` has made."""
+
+
+def is_recovered(entry: Entry) -> bool:
+    return not entry.origin and RECOVERED in (entry.note or "")
+
+
 def quote_name(file_name: str) -> str:
     return quote(os.fsencode(file_name), safe=" ")
 
@@ -125,6 +133,7 @@ class Delivery(BaseModel):
     full_name: str | None = None
     """Its name, where its file cannot have that: a path, say, or that of a waiting namesake."""
     receipt: Receipt | None = None
+    checksum_failed: bool = False
     member: str | None = None
     """The feed's `format.member` when it was read."""
     content_sha256: str | None = None
@@ -152,7 +161,11 @@ class Delivery(BaseModel):
     @property
     def provenance(self) -> dict[str, Any]:
         """The ledger's fields for where it came from, and how it was wrapped."""
-        wrapping = {"openpgp": bool(self.content_sha256), "member": self.member}
+        wrapping = {
+            "openpgp": bool(self.content_sha256),
+            "member": self.member,
+            "checksum_failed": self.checksum_failed,
+        }
         used = {name: value for name, value in wrapping.items() if value}
         fields = {"content_sha256": self.content_sha256, "content_bytes": self.content_bytes}
         found: dict[str, Any] = fields | {"wrapping": json.dumps(used) if used else None}
@@ -269,7 +282,7 @@ class Claim(BaseModel):
         """The ledger row that gives a delivery its outcome."""
         counts, seen = delivery.counts, delivery.fingerprint
         corrected = delivery.original and f"corrected; the original is Error/{delivery.original}"
-        recovered = "recovered from Archive" if self.is_recovered else None
+        recovered = RECOVERED if self.is_recovered else None
         notes = filter(None, [delivery.note, corrected, recovered, *delivery.all_notices])
         archived = delivery.outcome != "failed" and not delivery.error_name
         inserted, updated, deleted = delivery.changed_rows or (None, None, None)

@@ -7,7 +7,11 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery import seen_before
 from incoming_pipeline.delivery.ledger_check import take_over_rows
 from incoming_pipeline.delivery.modes import mode_of, require_in_order
-from incoming_pipeline.delivery.new_versions import skip_if_given_up, stop_if_grown
+from incoming_pipeline.delivery.new_versions import (
+    skip_if_given_up,
+    skip_if_recovered,
+    stop_if_grown,
+)
 from incoming_pipeline.delivery.notices import header_notices, previous_header
 from incoming_pipeline.delivery.sets import judge_set
 from incoming_pipeline.delivery.staging import (
@@ -58,7 +62,7 @@ def _judge_in_order(work: Work) -> None:
 
 
 def _judge(work: Work) -> None:
-    if skip_if_given_up(work):
+    if skip_if_given_up(work) or skip_if_recovered(work):
         return
     if work.group.is_declared:
         judge_set(work)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,7 +24,7 @@ def check_wrapping(work: Work) -> None:
     """A whole pass, so that no byte is read as a record before its signature is known good."""
     for feed, delivery, path in work.files():
         delivery.content_sha256 = delivery.content_bytes = None
-        delivery.member = feed.format.member
+        delivery.member, delivery.checksum_failed = feed.format.member, False
         # An archive was checked when it came, and a person cannot sign as the sender would.
         is_trusted = work.claim.is_recovered or delivery.restored or delivery.is_replacement
         if work.is_large and (feed.decrypt or feed.checksum):
@@ -50,6 +51,10 @@ def as_it_was(feed: Feed, recorded: Entry) -> Feed:
 def member_of(recorded: Entry) -> str | None:
     member: str | None = json.loads(recorded.wrapping or "{}").get("member")
     return member
+
+
+def failed_its_checksum(recorded: Entry) -> bool:
+    return "checksum_failed" in json.loads(recorded.wrapping or "{}")
 
 
 def starts_with(feed: Feed, delivery: Delivery, path: Path, earlier: Entry) -> bool:
@@ -96,8 +101,19 @@ def _check_checksum(feed: Feed, delivery: Delivery, path: Path) -> None:
     with suppress(FileNotFoundError), (Folders(feed.path).checksums / path.name).open("rb") as file:
         text = checksums.checksum_text(file.read(checksums.MOST_BYTES))
     # There is none if the file was taken before the feed had the setting.
-    if text is not None:
+    if text is None:
+        return
+    try:
         checksums.verify(path, delivery.name, feed.checksum, text, delivery.sha256)
+    except FileFault as fault:
+        delivery.checksum_failed = True
+        if not delivery.receipt:
+            raise
+        again = f"incoming fetch {feed.name} --again {shlex.quote(delivery.name)}"
+        raise FileFault(
+            f"{fault}. They load once this copy is set aside. If only the checksum file is "
+            f"corrected, follow that with `{again}`"
+        ) from None
 
 
 def _digest(path: Path, feed: Feed | None, most: int | None = None) -> tuple[str, int]:

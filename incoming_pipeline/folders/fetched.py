@@ -65,9 +65,7 @@ class Batch:
         self.unfinished = folders.fetched / f"{self.name}{_UNFINISHED}"
 
     def begin(self) -> None:
-        if not self._folders.fetched.exists():
-            self._folders.fetched.mkdir(exist_ok=True)
-            atomic.sync_folder(self._folders.root)
+        _make_fetched(self._folders)
         self.unfinished.mkdir()
 
     def seal(self, receipts: Sequence[Receipt]) -> None:
@@ -98,7 +96,10 @@ class Batch:
         """In order, so that a load that starts meanwhile takes the first."""
         for receipt in receipts:
             copy = self._path / receipt.copy_name
-            if os.path.lexists(self._folders.input / receipt.disk_name) and copy.exists():
+            is_free = receipt.disk_name and not os.path.lexists(
+                self._folders.input / receipt.disk_name
+            )
+            if not is_free and copy.exists():
                 _give_disk_names(self._folders, [receipt])
                 renamed = {each.copy_name: each for each in [*self.receipts(), receipt]}
                 _write_receipts(self._path, [*renamed.values()])
@@ -109,6 +110,18 @@ class Batch:
                 if copy.exists():
                     raise
         atomic.sync_folder(self._folders.input)
+
+    def hand_over(self, other: Folders) -> None:
+        """Take its copies back from Input, and leave it for the next fetch there to finish."""
+        latest = receipts_by_disk_name(self._folders)
+        for receipt in self.receipts():
+            path = self._folders.input / receipt.disk_name
+            if latest.get(receipt.disk_name) == receipt and is_for(receipt, path):
+                atomic.move(path, self._path / receipt.copy_name)
+        unnamed = [receipt.model_copy(update={"disk_name": ""}) for receipt in self.receipts()]
+        _write_receipts(self._path, unnamed)
+        _make_fetched(other)
+        atomic.move(self._path, other.fetched / self.name)
 
     def drop(self, receipt: Receipt) -> None:
         (self._path / receipt.copy_name).unlink(missing_ok=True)
@@ -180,6 +193,12 @@ def tidy(folders: Folders) -> None:
     for batch, receipts in _in_hand(folders):
         if not receipts:
             batch.remove()
+
+
+def _make_fetched(folders: Folders) -> None:
+    if not folders.fetched.exists():
+        folders.fetched.mkdir(exist_ok=True)
+        atomic.sync_folder(folders.root)
 
 
 def _give_disk_names(folders: Folders, receipts: Sequence[Receipt]) -> None:

@@ -15,14 +15,15 @@ from incoming_pipeline.config import Feed, Project
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.fetching import listing as listings
 from incoming_pipeline.delivery.fetching.listing import OriginListing, delivery_name, version_id
-from incoming_pipeline.delivery.fetching.readiness import NEAR_SECONDS, companions
+from incoming_pipeline.delivery.fetching.readiness import companions
+from incoming_pipeline.delivery.states import RECOVERED, is_recovered
 from incoming_pipeline.folders import atomic, fetched
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.folders.origin_notes import OriginVersions
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
-from incoming_pipeline.origins import SECOND, File, Origin, OriginFault
+from incoming_pipeline.origins import File, Origin, OriginFault
 
 _NAMES_PER_QUERY = 500
 
@@ -64,37 +65,43 @@ def _not_awaited_by(project: Project, other: Feed, feed: Feed, files: list[File]
 
 
 def archived(feed: Feed, files: Sequence[File], ledger: Ledger) -> dict[File, Entry]:
-    """Those whose latest delivery has their bytes, and is in Archive."""
+    """Those whose latest delivery has their bytes, is in Archive, and was not given up.
+
+    A recovered delivery has no version, so it goes by its name until its bytes are compared.
+    """
     names, archive = [delivery_name(file.name) for file in files], Folders(feed.path).archive
     latest = {
-        (entry.file_name, entry.origin_version): entry
+        (entry.file_name, RECOVERED if is_recovered(entry) else entry.origin_version): entry
         for at in range(0, len(names), _NAMES_PER_QUERY)
         for entry in ledger.find(
             feed=feed.name, file_name=tuple(names[at : at + _NAMES_PER_QUERY]), newest_first=False
         )
     }
-    entries = (latest.get((n, shown(f.version))) for n, f in zip(names, files, strict=True))
+    entries = (
+        latest.get((name, shown(file.version))) or latest.get((name, RECOVERED))
+        for name, file in zip(names, files, strict=True)
+    )
     found = {
         file: entry
         for file, entry in zip(files, entries, strict=True)
-        if entry and entry.archive_name and (archive / entry.archive_name).is_file()
+        if entry
+        and entry.status in ("loaded", "duplicate")
+        and entry.archive_name
+        and (archive / entry.archive_name).is_file()
     }
     atomic.sync_folder(archive)
     return found
 
 
-def was_rewritten(origin: Origin, file: File, entry: Entry) -> bool:
-    """Whether a file has other bytes than its copy, though its size and its time are the same."""
-    if file.etag or not entry.fetched_at:
-        return False
-    copied_at = entry.fetched_at.timestamp()
-    if file.modified_ns is not None and file.modified_ns / SECOND < copied_at - NEAR_SECONDS:
+def has_other_bytes(origin: Origin, file: File, entry: Entry) -> bool:
+    """A file may have been rewritten, though its size and its time are the same."""
+    if file.etag and entry.origin_version:
         return False
     digest = hashlib.sha256()
     [failure] = origin.copy([file], lambda _: nullcontext(digest.update))
     if isinstance(failure, OriginFault):
         raise failure
-    return not failure and digest.hexdigest() != entry.sha256
+    return bool(failure) or digest.hexdigest() != entry.sha256
 
 
 def remove(feed: Feed, origin: Origin, listing: OriginListing, file: File) -> bool:

@@ -80,6 +80,8 @@ class Fetcher:
             )
         new = {id: file for id, file in listing.deliveries.items() if id not in known.fetched}
         if new and self._connection:
+            # A restored ledger may have forgotten a copy that still waits.
+            known.fetched |= fetched.versions_in_hand(self._folders)
             ids = [*new, *map(version_id, companions(feed, listing, new.values()))]
             with self.ledger() as ledger:
                 known.fetched |= ledger.fetches.batches_of(feed.name, ids).keys()
@@ -166,8 +168,11 @@ class Fetcher:
         self.known.left = {version_id(file) for file in files if file not in archived}
         for file, entry in archived.items():
             try:
-                if after_load.was_rewritten(self.origin, file, entry):
-                    rewritten.append(wanted_again(feed, listing, file))
+                if after_load.has_other_bytes(self.origin, file, entry):
+                    if entry.origin_version:
+                        rewritten.append(wanted_again(feed, listing, file))
+                    else:
+                        self.known.left.add(version_id(file))
                 elif after_load.remove(feed, self.origin, listing, file):
                     done = f"moved to {self._settings.move_to}" if self._settings.move_to else None
                     self._log(f"{entry.label}: {done or 'deleted'} at the origin", entry.file_name)

@@ -14,7 +14,7 @@ WATCH_SECONDS = 5.0
 """A server's clock may be behind, so however old a file looks, this much of `settle` is watched."""
 TICK_SECONDS = 1.0
 """Where times are whole seconds, a new file's second must end before it stands for a version."""
-NEAR_SECONDS = 10.0
+_NEAR_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -89,5 +89,5 @@ def _ready_at(file: File, settle: float, known: OriginVersions) -> float:
     settled = min(seen, modified) + settle
     if file.etag:
         return settled
-    is_coarse = (file.modified_ns or 0) % SECOND == 0 and modified > seen - NEAR_SECONDS
+    is_coarse = (file.modified_ns or 0) % SECOND == 0 and modified > seen - _NEAR_SECONDS
     return max(settled, seen + max(min(settle, WATCH_SECONDS), TICK_SECONDS * is_coarse))

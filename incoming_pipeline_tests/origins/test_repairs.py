@@ -1,0 +1,109 @@
+"""Fetched files through a recovery, a renaming, and a wrong checksum."""
+
+import hashlib
+import shutil
+import time
+
+import pytest
+
+from incoming_pipeline.commands.fetch import fetch, fetch_again
+from incoming_pipeline.commands.undo import undo
+from incoming_pipeline_tests.support.site import COLUMNS, csv
+
+
+def digest(content):
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def again(site, name):
+    fetch_again(site.project, [site.project.feeds["f"]], name)
+
+
+def test_other_bytes_under_a_deleted_files_name_size_and_old_time_load(site, share):
+    site.feed(fetch=share.fetch(after_load="delete"), pattern="a.csv")
+    for key in (1, 2):
+        share.send("a.csv", csv(key), modified=1700000000)
+        site.run()
+    site.run()
+    assert (site.keys(), share.names()) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "keys"), [({"on_duplicate": "load"}, [1, 2]), ({"mode": "replace"}, [2])]
+)
+def test_recovered_files_that_are_fetched_again_load_once(site, share, settings, keys):
+    share.send("a.csv", csv(1))
+    share.send("b.csv", csv(2))
+    site.feed(fetch=share.fetch(), **settings).run()
+    (site.root / "warehouse.duckdb").unlink()
+    shutil.rmtree(site.folder(".state"))
+    site.run()
+    site.recover()
+    site.run()
+    assert (site.keys(), site.state().of_feed("f")) == (keys, "idle")
+
+
+def test_after_load_removes_a_recovered_file_and_one_sent_since_is_new(site, share):
+    settings = {"on_duplicate": "load", "on_same_name": "load"}
+    share.send("a.csv", csv(1))
+    share.send("b.csv", csv(2))
+    site.feed(fetch=share.fetch(), **settings).run()
+    (site.root / "warehouse.duckdb").unlink()
+    site.recover()
+    share.send("b.csv", csv(2), modified=time.time())
+    site.feed(fetch=share.fetch(after_load="delete"), **settings).run()
+    assert (site.keys(), share.names()) == ([1, 2, 2], [])
+
+
+@pytest.mark.parametrize(("table", "fetched"), [("f", 0), ("g", 2)])
+def test_a_feed_renamed_without_was_goes_on_once_it_has_it(site, share, table, fetched):
+    feed = {"columns": COLUMNS, "fetch": share.fetch(recursive=True), "on_duplicate": "load"}
+    share.send("d/a.csv", csv(1))
+    site.configure(feeds={"f": feed}).run()
+    share.send("d/b.csv", csv(2))
+    site.configure(feeds={"g": feed | {"table": table}}).run()
+    assert "was: f" in site.state("g").blocked
+    assert len(site.names("Input", "g")) == fetched
+    site.configure(feeds={"g": feed | {"table": "f", "was": "f"}}).retry("g")
+    site.run()
+    assert site.ledger() == [("d/a.csv", "loaded"), ("d/b.csv", "loaded")]
+    assert not (site.root / "feeds" / "g").exists()
+
+
+def test_a_feed_that_only_seems_renamed_fetches_after_retry_force(site, share):
+    feed = {"columns": COLUMNS, "fetch": share.fetch(), "pattern": "*.csv"}
+    share.send("a.csv", csv(1))
+    site.configure(feeds={"f": feed}).run()
+    site.configure(feeds={"g": feed})
+    fetch(site.project, site.project.group_of("g"))
+    site.retry("g", force=True)
+    site.run()
+    assert site.keys("g") == [1]
+
+
+@pytest.mark.parametrize("sends_both", [True, False])
+def test_a_file_loads_once_its_wrong_checksum_is_corrected(site, share, sends_both):
+    share.send("a.csv", csv(1))
+    share.send("a.csv.sha256", digest("other"))
+    site.feed(fetch=share.fetch(after_load="delete"), checksum=".sha256").run()
+    assert "incoming fetch f --again a.csv" in site.blocked()
+    if sends_both:
+        share.send("a.csv", csv(1))
+    share.send("a.csv.sha256", digest(csv(1)))
+    site.skip()
+    if not sends_both:
+        again(site, "a.csv")
+    site.run()
+    assert (site.keys(), share.names()) == ([1], [])
+
+
+def test_after_load_leaves_a_given_up_version_for_fetch_again(site, share):
+    share.send("a.csv", csv(1))
+    site.feed(fetch=share.fetch(after_load="delete")).run()
+    undo(site.project, "f", "a.csv", lambda plan: None)
+    share.send("a.csv", csv(1))
+    site.run()
+    assert (site.keys(), share.names()) == ([], ["a.csv"])
+    again(site, "a.csv")
+    site.run()
+    assert (site.keys(), share.names()) == ([1], [])
