@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.claim_file import read_claim
-from incoming_pipeline.delivery.states import Claim
+from incoming_pipeline.delivery.states import WERE_REJECTED, Claim
 from incoming_pipeline.folders.archives import is_another_projects
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.layout import Folders
@@ -25,9 +25,19 @@ def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
     folders.keys.finish(entry.partition_key for entry in finished if entry.partition_key)
     for feed in folders.group.feeds:
         known = LedgerSummary.of(feed)
-        summary = LedgerSummary(last_id=known.last_id, notices=known.notices)
-        own = [entry for entry in finished if not is_another_projects(feed, entry)]
+        own = [e for e in finished if e.feed == feed.name and not is_another_projects(feed, e)]
+        summary = LedgerSummary(last_id=known.last_id, notices=_notices(known, own, ledger))
         _add(folders, feed.name, summary, own).write(folders.of[feed.name].state)
+
+
+def _notices(known: LedgerSummary, entries: Sequence[Entry], ledger: Ledger) -> list[str]:
+    """The notice of the latest delivery's rejects counts those that no correction has closed."""
+    latest = next((entry for entry in reversed(entries) if not entry.is_correction), None)
+    if not (latest and latest.status == "loaded" and any(e.is_correction for e in entries)):
+        return known.notices
+    others = [notice for notice in known.notices if not notice.endswith(WERE_REJECTED)]
+    still_open = len({r.line for r in ledger.closures.rejects(latest.id) if not r.fixed_by})
+    return others + [f"{latest.label}: {still_open:,} {WERE_REJECTED}"] * bool(still_open)
 
 
 def add(folders: GroupFolders, entries: Sequence[Entry]) -> None:

@@ -1,6 +1,7 @@
 """Reading and validating files: the part that a load, `check` and `replay` share."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,8 +19,11 @@ from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault, PluginFault
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
-from incoming_pipeline.model.table import Table
+from incoming_pipeline.model.table import FILE_ID, LINE, Table
 from incoming_pipeline.validation import Staged
+
+REASON = "_reason"
+"""A header of the workbook of rejects."""
 
 # Each reader holds a few batches, so this bounds a group's memory.
 _SIDE_BY_SIDE = min(4, max(2, os.cpu_count() or 2))
@@ -84,7 +88,9 @@ def stage(
     feed, columns = source.target.feed, source.target.columns
 
     def reported() -> Iterator[TextBatch]:
-        for batch in batches or text_batches(source):
+        for number, batch in enumerate(batches or text_batches(source)):
+            if not number:
+                _refuse_rejects_workbook(source.target, batch)
             yield batch
             on_progress(batch.progress)
 
@@ -103,6 +109,24 @@ def stage(
         )
     except (FileFault, PluginFault) as error:
         raise type(error)(about(source.name, str(error))) from None
+
+
+def _refuse_rejects_workbook(target: Target, first: TextBatch) -> None:
+    """It has the feed's columns, so it would pass for a delivery."""
+    names = first.header or ()
+    if not names and not target.feed.format.has_header:
+        # Its header has been read as a record.
+        lines = first.values[LINE].head(1)
+        texts = [*first.rejects["record"].head(1), *(first.records(lines) if len(lines) else ())]
+        names = tuple(re.findall(r"\w+", " ".join(filter(None, texts))))
+    declared = {header for column in target.columns for header in column.headers}
+    if {FILE_ID, LINE, REASON} <= {name.strip().casefold() for name in names} - declared:
+        name = target.feed.name
+        raise FileFault(
+            f"its header has {FILE_ID}, {LINE} and {REASON}, so it holds corrected rejects and is "
+            f"no delivery. Keep a copy, set it aside with: incoming skip {name}\n"
+            f"Then load the copy with: incoming fix {name} FILE"
+        )
 
 
 def stage_set(

@@ -52,6 +52,8 @@ from incoming_pipeline.model.names import printable, shown
 if TYPE_CHECKING:
     from incoming_pipeline.databases import Ledger
 
+WERE_REJECTED = "record(s) were rejected"
+
 
 class Step(IntEnum):
     NONE = 0
@@ -180,7 +182,7 @@ class Delivery(BaseModel):
     def all_notices(self) -> list[str]:
         """With the one that is never alerted."""
         rejected = self.counts.rejected if self.outcome == "loaded" else 0
-        return [*self.notices, *([f"{rejected:,} record(s) were rejected"] if rejected else [])]
+        return [*self.notices, *([f"{rejected:,} {WERE_REJECTED}"] if rejected else [])]
 
     @property
     def size(self) -> int:

@@ -89,9 +89,9 @@ def test_a_correction_is_undone_with_the_last_of_its_originals(site):
 
 def test_a_correction_is_never_the_latest_or_the_previous_delivery(site):
     lenient(site, mode="replace", min_rows=2).load("a.csv", csv(1, 2, "x"))
-    before = site.state(), site.notices()
+    before = site.state()
     correct(site, {"k": "3"})
-    assert (site.state(), site.notices()) == before
+    assert site.state() == before
     site.load("b.csv", csv(1, 2, "x"))
     assert (site.keys(), site.ledger()[2]) == ([1, 2, 3], ("b.csv", "duplicate"))
     assert_replay_changes_nothing(site)

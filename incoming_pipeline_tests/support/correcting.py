@@ -7,6 +7,7 @@ from incoming_pipeline.commands.rejects import write_rejects
 
 
 def export(site, name="f", file=None, out="r.xlsx"):
+    (site.root / out).unlink(missing_ok=True)
     write_rejects(site.project, name, file, site.root / out)
     return site.root / out
 

@@ -47,7 +47,11 @@ def write_rejects(project: Project, name: str, file: str | None, out: Path) -> s
         notes.append("  Earlier deliveries can no longer be fixed. For their rejects, name one.")
     if not target:
         return "\n".join([f"{name} has no open rejects, so nothing was written", *notes])
-    with atomic.writing(out.absolute(), replace=True) as sink:
+    if out.exists():
+        raise Refused(
+            f"{shown(str(out))} exists, and may hold corrections. Remove it, or give another --out."
+        )
+    with atomic.writing(out.absolute()) as sink:
         sheets = write_workbook(sink, headers_of(target.columns), [*_rejected(target, found)])
     if sheets > 1:
         notes.append(f"  They are more than a sheet has rows for, so they are on {sheets} sheets.")

@@ -15,6 +15,7 @@ from incoming_pipeline.commands.rejects.reasons import columns_at_fault, plain_r
 from incoming_pipeline.databases.closed_rejects import Reject
 from incoming_pipeline.delivery.corrections import sheet
 from incoming_pipeline.delivery.corrections.sheet import as_cell
+from incoming_pipeline.delivery.staging import REASON
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import FILE_ID, LINE
 from incoming_pipeline.validation.amending import Record
@@ -35,7 +36,7 @@ _HOW_TO = (
     "How to correct these records",
     f'The sheet "{sheet.SHEET}" has the records of your files that we could not load, one in each '
     "row. All the others have loaded, so please do not send the files again.",
-    f"1. Read {sheet.REASON}, which says what is wrong. {sheet.FILE_NAME} and {LINE} say where the "
+    f"1. Read {REASON}, which says what is wrong. {sheet.FILE_NAME} and {LINE} say where the "
     "record was.",
     "2. Correct the red cells. Write each value as it should have stood in your file. You may "
     "change the white cells too, but please leave the grey ones and the headings as they are.",
@@ -64,7 +65,7 @@ def write_workbook(
     book, headers = Workbook(write_only=True), {name: names[0] for name, names in columns.items()}
     for name, (colour, background) in _STYLES.items():
         book.add_named_style(_style(name, colour, background))
-    names = [FILE_ID, LINE, sheet.FILE_NAME, sheet.REASON, *headers.values(), sheet.DISMISS]
+    names = [FILE_ID, LINE, sheet.FILE_NAME, REASON, *headers.values(), sheet.DISMISS]
     names += [sheet.RECORD] * any(None in each.record.faults for each in rejected)
     starts, how_to = range(0, len(rejected), ROWS_OF_A_SHEET), list(_HOW_TO)
     for number, start in enumerate(starts, 1):
@@ -121,7 +122,7 @@ def _lay_out(page: Any, names: Sequence[str], rows: Sequence[Cells]) -> None:
     page.sheet_properties.pageSetUpPr.fitToPage, page.print_title_rows = True, "1:1"
     for place, name in enumerate(names):
         longest = max(len(str(value)) for value in (name, *(row[place][0] for row in rows)))
-        widest = _WIDTH_OF_REASONS if name == sheet.REASON else _WIDEST
+        widest = _WIDTH_OF_REASONS if name == REASON else _WIDEST
         least = 16 if name == sheet.DISMISS else 7
         width = min(max(longest * _WIDTH_OF_A_LETTER + 3, least), widest)
         page.column_dimensions[get_column_letter(place + 1)].width = width

@@ -64,7 +64,7 @@ def load_correction(locked: Locked, copy: Path, name: str, lost: Archived | None
     counts = Counts(loaded, len(wrong), outcome.dismissed + closed_before)
     closing = [verdict for verdict in verdicts if verdict.closes]
     entry = _commit(locked, entry, closing, counts, is_recovered=bool(lost))
-    ledger_cache.add(locked.folders, [entry])
+    ledger_cache.rebuild(locked.folders, ledger)
     return replace(outcome, entry=entry)
 
 

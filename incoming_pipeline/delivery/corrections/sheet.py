@@ -9,7 +9,7 @@ from pathlib import Path
 
 from incoming_pipeline import readers
 from incoming_pipeline.config import Column, Format
-from incoming_pipeline.delivery.staging import about
+from incoming_pipeline.delivery.staging import REASON, about
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.model.ledger import Entry
@@ -20,7 +20,7 @@ from incoming_pipeline.readers import header_key
 from incoming_pipeline.validation.amending import Cell, Record
 
 SHEET = "Rejects"
-FILE_NAME, REASON, DISMISS, RECORD = "_file_name", "_reason", "_dismiss", "_record"
+FILE_NAME, DISMISS, RECORD = "_file_name", "_dismiss", "_record"
 
 _OURS = (FILE_ID, LINE, FILE_NAME, REASON, DISMISS, RECORD)
 _MOST_BYTES_IN_A_CELL = 2 * 32_767
