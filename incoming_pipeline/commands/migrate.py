@@ -34,6 +34,11 @@ def migrate(project: Project, feed: Feed, confirm: Confirm) -> str:
     lines = [report(group, f"migrated {table}"), *_left(feed, planned)]
     if planned.added:
         lines.append(f"  The rows that it had are null in {', '.join(planned.added)}.")
+    if planned.made_text:
+        lines.append(
+            f"  What it had in {', '.join(planned.made_text)} may not be spelled as in the files: "
+            f"007 is now 7. To mend that, run: incoming replay {feed.name}"
+        )
     if feed_state(project, group).blocked:
         lines.append(f"To go on, run: incoming retry {group.name}")
     return "\n".join(lines)

@@ -20,6 +20,8 @@ class Migration:
     added: Sequence[str] = ()
     left: Sequence[str] = ()
     """The differences that only a new table can remove."""
+    made_text: Sequence[str] = ()
+    """The columns whose stored values may be spelled otherwise than in the files."""
 
 
 def plan_migration(
@@ -51,7 +53,11 @@ def plan_migration(
         for column in table.columns
         if column.name.casefold() not in wanted and not column.has_default
     ]
-    return Migration(_statements(backend, table, added, widened), [c.name for c in added], left)
+    statements = _statements(backend, table, added, widened)
+    made_text = [
+        old.name for old, new in widened.items() if new.type.kind == "text" != old.type.kind
+    ]
+    return Migration(statements, [column.name for column in added], left, made_text)
 
 
 def _statements(

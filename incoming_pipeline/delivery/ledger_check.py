@@ -76,17 +76,32 @@ def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) 
     for entry in entries if names else ():
         by_bytes[entry.sha256].append(entry)
     return [
-        Unknown(feed, found, not any(_covers(feed, e, found) for e in by_bytes[found.sha256]))
+        Unknown(
+            feed, found, not any(_covers(feed, e, found, entries) for e in by_bytes[found.sha256])
+        )
         for name in names
         if (found := identify(feed, name))
     ]
 
 
-def _covers(feed: Feed, entry: Entry, archive: Archived) -> bool:
+def _covers(feed: Feed, entry: Entry, archive: Archived, entries: Sequence[Entry]) -> bool:
     """Whether a ledger row with an archive's bytes stands for it."""
     if entry.is_correction or archive.is_correction:
         return False
     if feed.edition_of(entry.file_name) != feed.edition_of(archive.file_name):
+        return False
+    mode = mode_of(feed)
+    # Once another file has overwritten it, the same bytes are a change again.
+    if not mode.can_undo and any(
+        other.id > entry.id
+        and other.status == "loaded"
+        and not other.is_correction
+        and other.sha256 != entry.sha256
+        and other.archive_name
+        and archive_time(other.archive_name) < archive.at
+        and mode.overlap(feed, entry.file_name, other.file_name)
+        for other in entries
+    ):
         return False
     # An undone or skipped file may have been sent again and loaded, unless that came later.
     return entry.status == "loaded" or (entry.loaded_at or archive.at) > archive.at

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery import writer
 from incoming_pipeline.delivery.guards import failed_guards, too_many_removed
-from incoming_pipeline.delivery.modes import Changes, Rows, instant_of
-from incoming_pipeline.delivery.states import Delivery
+from incoming_pipeline.delivery.modes import Changes, Rows, instant_of, mode_of
+from incoming_pipeline.delivery.seen_before import loaded_here
+from incoming_pipeline.delivery.states import Delivery, mark_undone
 from incoming_pipeline.delivery.validate import needs_rows, stage_claim
 from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.folders.archives import archive_time
@@ -39,6 +40,8 @@ def commit(work: Work, rows: Mapping[int, Rows]) -> None:
             delivery.counts = Counts(loaded=changes.inserted)
         delivery.note = "; ".join(filter(None, [changes.note, delivery.note])) or None
         delivery.changed_rows = changes.changed
+        if stays := _what_stays(file):
+            delivery.notices = [*delivery.notices, stays]
         failed = failed_guards(file.feed, delivery.counts, replaces=bool(file.replaces))
         if problem := too_many_removed(database, file.feed, changes.changed, is_written=True):
             path = shown(shlex.quote(str(work.path_of(delivery))))
@@ -62,6 +65,17 @@ def commit(work: Work, rows: Mapping[int, Rows]) -> None:
             raise AlreadyRecorded(f"{claim.names} is in the ledger already.")
 
 
+def _what_stays(file: writer.File) -> str | None:
+    """In some modes a file does not take back all that the one which it replaces has done."""
+    mode = mode_of(file.feed)
+    if not file.replaces or mode.can_undo or mode.emptied(file.feed):
+        return None
+    return (
+        f"replaces id {', '.join(map(str, file.replaces))}, whose changes stay wherever it does "
+        f"not overwrite them. To take them out, run: incoming replay {file.feed.name}"
+    )
+
+
 def _set_instants(work: Work) -> None:
     database, now = work.database, datetime.now(UTC)
     for feed, delivery, _ in work.files():
@@ -73,6 +87,11 @@ def _set_instants(work: Work) -> None:
             # If only the ledger was restored, the table has the changes that are to load again.
             if instant and (table := database.describe(feed.table_name)):
                 database.rewind(table, instant, inclusive=False)
+                loaded = loaded_here(feed, database.ledger)
+                later = [e.id for e in loaded if e.valid_from and e.valid_from > instant]
+                mark_undone(
+                    database.ledger, later, f"taken back for id {delivery.id}, as recovered"
+                )
         else:
             delivery.valid_from = instant_of(feed, delivery.name, now)
 

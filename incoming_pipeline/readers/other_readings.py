@@ -41,9 +41,10 @@ def possible_values(
 ) -> pl.DataFrame:
     """Each `text` that a field could have had, wherever in its record the damage is.
 
-    A record that lacks a field has none, as that may be the very one.
+    A record that lacks a field has none, as that may be the very one. Nor has one of several
+    lines, which could be as many records.
     """
-    rows = split_any(damaged, dialect)
+    rows = split_any(damaged.filter(~_TEXT.str.contains(r"[\r\n][^\r\n]")), dialect)
     before_the_quote = rows.filter(pl.col(FIELDS).is_null()).select(
         LINE, dialect.split(dialect.sound_start(_TEXT)).list.get(place, null_on_oob=True)
     )

@@ -133,6 +133,9 @@ class _File:
     def finish(self) -> Staged:
         assert self._last, "a reader always gives a batch"
         self._end_section(self._last.batch)
+        if self._feed.key and self._feed.transform and self._validator.absent:
+            lacks = f"lacks {', '.join(self._validator.absent)}, so the transform got if_absent."
+            self._notices[f"{lacks} What it made of that has replaced stored values."] = None
         counts = Counts(self._read - self._rejected - self._skipped, self._rejected, self._skipped)
         staged = Staged(
             self._folder,

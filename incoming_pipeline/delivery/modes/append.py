@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Database, Diff
+from incoming_pipeline.delivery.modes.history import require_agreement
 from incoming_pipeline.delivery.modes.mode import Changes, Mismatch, Mode, Rows
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Changed, Entry
-from incoming_pipeline.model.table import FILE_ID, Table
+from incoming_pipeline.model.table import FILE_ID, VALID_FROM, Table
 
 if TYPE_CHECKING:
     from incoming_pipeline.validation import Staged
@@ -50,6 +51,12 @@ class Append(Mode):
             before_ids = not found and counts.get(None)
             if found != expected and not before_ids:
                 yield Mismatch(entry, expected, found)
+
+    def require_table(self, feed: Feed, table: Table) -> None:
+        opened = table.column(VALID_FROM)
+        is_needed = opened and not (opened.nullable or opened.has_default)
+        if is_needed and feed.columns and not feed.transform:
+            require_agreement(feed, table)
 
 
 def require_file_ids(database: Database, table: Table) -> None:

@@ -128,7 +128,8 @@ class Mode(ABC):
         """Whether files of these names may stand for the same rows."""
         return True
 
-    def require_table(self, feed: Feed, table: Table) -> None:  # noqa: B027
+    @abstractmethod
+    def require_table(self, feed: Feed, table: Table) -> None:
         """Raise ConfigError if it is not a table for these settings."""
 
 
