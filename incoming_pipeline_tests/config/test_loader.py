@@ -2,6 +2,7 @@ import pytest
 
 from incoming_pipeline.config import find_config, load_project
 from incoming_pipeline.config.names import find_date
+from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.model.errors import ConfigError
 
 
@@ -92,7 +93,7 @@ def test_a_password_comes_from_dotenv_and_is_never_shown(tmp_path):
     project = load(tmp_path, "databases:\n  default: postgresql://u:${PW}@h/d\nfeeds:\n  f:\n")
     assert project.group_of("f").database.secret == "postgresql://u:p%40ss%2Fword@h/d"
     assert "word" not in repr(project).replace(str(tmp_path), "")
-    assert project.redact("p@ss/word and p%40ss%2Fword") == "*** and ***"
+    assert redact("p@ss/word and p%40ss%2Fword") == "*** and ***"
 
 
 def test_the_option_comes_before_the_variable_and_that_before_this_folder(tmp_path, monkeypatch):
