@@ -10,6 +10,7 @@ import typer
 from incoming_pipeline.cli.app import AsJson, app, examples, open_project
 from incoming_pipeline.cli.output import complain, indented, say, table
 from incoming_pipeline.config import Project
+from incoming_pipeline.folders.origin_notes import OriginState
 from incoming_pipeline.model.errors import ConfigError, FileFault, PluginFault
 from incoming_pipeline.model.names import printable, shown
 from incoming_pipeline.status.feed_state import FeedState, feed_state
@@ -34,6 +35,7 @@ def _feed_states(project: Project, state: FeedState) -> list[dict[str, Any]]:
             "reason": state.reason,
             "group": state.group.name if state.group.is_declared else None,
             "unmatched": [printable(name) for name in listing.unmatched],
+            "unmatched_at_origin": OriginState.of(listing.feed).unmatched,
             "notices": notices(project, listing.feed),
         }
         for listing in state.listings
@@ -65,14 +67,12 @@ def _print_status(project: Project, feeds: list[dict[str, Any]]) -> None:
     say(header)
     for line, feed in zip(lines, feeds, strict=True):
         say(line)
-        if names := [shown(name) for name in feed["unmatched"]]:
-            more = f" and {len(names) - _UNMATCHED_SHOWN} more" if names[_UNMATCHED_SHOWN:] else ""
-            pattern = project.feeds[feed["name"]].pattern
-            say(
-                indented(
-                    f"In Input, not matching {pattern}: {', '.join(names[:_UNMATCHED_SHOWN])}{more}"
-                )
-            )
+        for place, key in ("In Input", "unmatched"), ("At the origin", "unmatched_at_origin"):
+            if names := [shown(name) for name in feed[key]]:
+                first, rest = ", ".join(names[:_UNMATCHED_SHOWN]), names[_UNMATCHED_SHOWN:]
+                more = f" and {len(rest)} more" if rest else ""
+                pattern = project.feeds[feed["name"]].pattern
+                say(indented(f"{place}, not matching {pattern}: {first}{more}"))
         for notice in feed["notices"]:
             say(indented(f"Notice: {notice}"))
         # A group's reason stands once, under its last member.

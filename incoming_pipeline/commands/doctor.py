@@ -1,26 +1,32 @@
 """`doctor`: whether folders, databases, ledger, rows and archives are as they should be."""
 
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from incoming_pipeline.config import Feed, FeedGroup, Project
+from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery import ledger_check
 from incoming_pipeline.delivery.claim_file import read_claim
 from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.delivery.corrections.counting import as_corrected
 from incoming_pipeline.delivery.fetching.fetcher import Fetcher
+from incoming_pipeline.delivery.fetching.listing import OriginListing, delivery_name
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import loaded_here
 from incoming_pipeline.delivery.staging import target_of
+from incoming_pipeline.delivery.states import is_recovered
 from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import Locked, lock_feed
 from incoming_pipeline.folders import atomic, mounts
 from incoming_pipeline.folders.archives import is_another_projects, unpack
 from incoming_pipeline.folders.arrivals import list_input
+from incoming_pipeline.folders.fetched import versions_in_hand
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.model.ledger import EITHER, Entry
+from incoming_pipeline.model.names import shown
 from incoming_pipeline.model.table import Table
 from incoming_pipeline.status.feed_state import feed_state
 
@@ -33,7 +39,11 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
     if blocked := feed_state(project, group).blocked:
         yield blocked
     for feed in group.feeds:
-        yield from _origin_problems(project, feed)
+        at_origin = OriginListing()
+        try:
+            at_origin = _list_origin(project, feed)
+        except (IncomingError, OSError) as error:
+            yield f"{feed.name}: {error}"
         try:
             import_plugins(feed)
             require_keys(feed)
@@ -46,6 +56,7 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
                 claim = read_claim(locked.folders)
                 claimed = {d.archive_name for d in claim.deliveries} if claim else set()
                 problems += _ledger_problems(locked, feed, entries, claimed)
+                problems += _lost_copies(feed, at_origin, ledger)
                 problems += _table_problems(locked, feed, as_corrected(ledger, entries))
             yield from (problem for problem in problems if problem not in (blocked or ""))
             yield from _archive_problems(
@@ -55,13 +66,33 @@ def examine(project: Project, group: FeedGroup) -> Iterator[str]:
             yield f"{feed.name}: {error}"
 
 
-def _origin_problems(project: Project, feed: Feed) -> Iterator[str]:
-    if feed.fetch:
-        try:
-            with closing(Fetcher(project, feed)) as fetcher:
-                fetcher.look()
-        except (IncomingError, OSError) as error:
-            yield f"{feed.name}: {error}"
+def _list_origin(project: Project, feed: Feed) -> OriginListing:
+    if not feed.fetch:
+        return OriginListing()
+    with closing(Fetcher(project, feed)) as fetcher:
+        fetcher.look()
+        return fetcher.listing
+
+
+def _lost_copies(feed: Feed, listing: OriginListing, ledger: Ledger) -> Iterator[str]:
+    """The versions that are recorded as fetched, but have neither a delivery nor a copy."""
+    if not (recorded := ledger.fetches.batches_of(feed.name, [*listing.deliveries])):
+        return
+    in_hand = versions_in_hand(Folders(feed.path))
+    delivered = {
+        # A delivery that was recovered, or replaced by `retry --with`, has no version.
+        (entry.file_name, entry.origin_version)
+        for entry in ledger.find(feed=feed.name)
+        if entry.origin or is_recovered(entry)
+    }
+    for file in sorted(listing.deliveries[id] for id in recorded.keys() - in_hand):
+        name = delivery_name(file.name)
+        if delivered.isdisjoint([(name, shown(file.version)), (name, None)]):
+            yield (
+                f"{feed.name}: {name} was fetched, but has not loaded, and its copy is gone. "
+                "Unless it waits on another machine, run: "
+                f"incoming fetch {feed.name} --again {shlex.quote(name)}"
+            )
 
 
 def latest_changes(group: FeedGroup) -> Iterator[str]:

@@ -94,7 +94,9 @@ def _has_work(fetcher: Fetcher) -> bool:
         return True
     try:
         known = fetcher.known
-        files = after_load.finished_files(fetcher.project, fetcher.feed, fetcher.listing, known)
+        files = after_load.finished_files(
+            fetcher.project, fetcher.feed, fetcher.origin, fetcher.listing, known
+        )
     except IncomingError as error:
         fetcher.after_load_failed(error)
         return False
@@ -135,6 +137,11 @@ def _take_again(fetcher: Fetcher, wanted: Wanted) -> None:
         raise Refused(f"{wanted.name} has not been fetched yet. Run: incoming fetch {feed.name}")
     if id in fetched.versions_in_hand(Folders(feed.path)):
         raise Refused(f"{wanted.name} is waiting already. Load it first: incoming run {feed.name}")
+    if wanted.lacks:
+        raise Refused(
+            f"{wanted.name} cannot be checked, as {wanted.lacks} is not at {feed.origin}. Ask for "
+            f"that, or copy the file here and run: incoming deliver {feed.name} FILE"
+        )
     if fetcher.copy([wanted]):
         raise Refused(f"{wanted.name} has just changed. Run: incoming fetch {feed.name}")
 

@@ -36,6 +36,8 @@ class OriginState(_FeedNote):
     copying: str | None = None
     """How far the holder of the lock has come."""
     notices: dict[str, str] = Field(default_factory=dict)
+    unmatched: list[str] = Field(default_factory=list)
+    """The first names there that match no feed's pattern."""
     needs_run: bool = False
     """There is something to copy or to remove, or a listing did not end."""
     list_at: float = 0

@@ -75,6 +75,10 @@ class Backend(ABC):
     async def close(self) -> None:
         return
 
+    async def real_path(self, path: str) -> str:
+        """A whole path on the server, with its links followed."""
+        return path
+
     @abstractmethod
     async def list(self, folder: str) -> FolderListing: ...
 

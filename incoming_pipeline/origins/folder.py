@@ -17,6 +17,9 @@ Result = TypeVar("Result")
 
 
 class Folder(Backend):
+    async def real_path(self, path: str) -> str:
+        return await _in_thread(lambda: os.path.realpath(path))
+
     async def list(self, folder: str) -> FolderListing:
         return await _in_thread(lambda: self._list(folder))
 
@@ -71,7 +74,12 @@ def _move(source: Path, target: Path) -> None:
     if os.path.lexists(target):
         raise FileExistsError
     if not os.path.lexists(target.parent):
-        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        except FileExistsError as error:
+            raise OSError(
+                f"{error.filename} is no folder, or is a link that leads nowhere"
+            ) from None
     source.rename(target)
 
 

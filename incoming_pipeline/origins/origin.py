@@ -62,6 +62,10 @@ class Origin:
 
         return self._call("list", "", self._each(one, folders))
 
+    def real_path(self, path: str) -> str:
+        """The one name of a folder on this server, whose whole path is given."""
+        return self._call("look at", "", self._backend.real_path(path))
+
     def stat(self, name: str) -> File | None:
         return self._call("look at", name, self._stat(name))
 

@@ -33,6 +33,15 @@ class Sftp(Backend):
             self._connection.close()
             await self._connection.wait_closed()
 
+    async def real_path(self, path: str) -> str:
+        try:
+            return os.fsdecode(await self._client.realpath(_as_sent(path)))
+        except _LOST:
+            raise
+        except asyncssh.SFTPError:
+            # It is not there, or this account may not see it.
+            return path
+
     async def list(self, folder: str) -> FolderListing:
         listing = FolderListing()
         with _as_os_errors():
@@ -102,9 +111,12 @@ class Sftp(Backend):
         return isinstance(error, _LOST)
 
     def _path(self, name: str) -> bytes:
-        path = self.address.path
-        folder = f".{path[2:]}" if f"{path}/".startswith("/~/") else path
-        return os.fsencode(posixpath.normpath(posixpath.join(folder, name)))
+        return _as_sent(self.address.path, name)
+
+
+def _as_sent(path: str, name: str = "") -> bytes:
+    folder = f".{path[2:]}" if f"{path}/".startswith("/~/") else path
+    return os.fsencode(posixpath.normpath(posixpath.join(folder, name)))
 
 
 _LOST = (

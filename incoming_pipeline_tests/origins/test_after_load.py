@@ -1,5 +1,6 @@
 """What becomes of an origin's file."""
 
+import hashlib
 import io
 import re
 import time
@@ -119,3 +120,43 @@ def test_the_recipe_for_one_zip_loads_a_group_and_then_deletes_it(site, share):
     share.send("nightly_20260131.zip", bundle.getvalue())
     site.configure(**document).run()
     assert (site.keys("members"), site.keys("payments"), share.names()) == ([1], [2], [])
+
+
+@pytest.mark.parametrize("kind", ["folder", pytest.param("sftp", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("action", ["delete", {"move": "done"}])
+def test_it_waits_for_a_feed_that_names_the_folder_by_a_link(site, request, kind, action):
+    partner = request.getfixturevalue(f"{kind}_partner")
+    partner.folder.with_name(f"{partner.folder.name}-link").symlink_to(partner.folder)
+    linked = partner.fetch(recursive=True)
+    linked["url"] += "-link"
+    feeds = {"f": {"fetch": partner.fetch(after_load=action)}, "g": {"fetch": linked}}
+    site.configure(defaults={"columns": COLUMNS}, feeds=feeds)
+    partner.send("a.csv", csv(1))
+    site.run("f")
+    assert partner.names() == ["a.csv"]
+    site.run()
+    site.run("g")
+    assert "a.csv" not in partner.names()
+    assert (site.keys("g"), site.ledger()) == ([1], [("a.csv", "loaded")] * 2)
+
+
+def test_the_next_versions_checksum_file_is_left_for_it(site, share):
+    first, second = (hashlib.sha256(csv(key).encode()).hexdigest() for key in (1, 2))
+    site.feed(fetch=share.fetch(after_load="delete"), pattern="a.csv", checksum=".sha256")
+    share.send("a.csv", csv(1))
+    share.send("a.csv.sha256", first)
+    fetch(site.project, site.project.group_of("f"))
+    share.send("a.csv.sha256", second)
+    site.run()
+    share.send("a.csv", csv(2))
+    site.run()
+    assert (site.keys(), share.names()) == ([1, 2], [])
+
+
+def test_a_move_folder_that_is_a_dangling_link_is_a_notice(site, share):
+    (share.folder / "done").symlink_to(site.root / "unmounted")
+    share.send("in/a.csv", csv(1))
+    site.feed(fetch=share.fetch(recursive=True, after_load={"move": "done"}), pattern="*.csv").run()
+    [notice] = site.notices()
+    assert "done is no folder, or is a link that leads nowhere" in notice
+    assert share.names() == ["in/a.csv"]

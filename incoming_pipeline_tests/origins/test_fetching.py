@@ -6,7 +6,9 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
+from incoming_pipeline.cli.app import app
 from incoming_pipeline.commands.fetch import fetch, fetch_again, skip_file, would_fetch
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
@@ -380,3 +382,14 @@ def test_status_shows_how_far_a_long_download_has_come(site, share, monkeypatch)
     )
     only_fetch(site.feed(fetch=share.fetch()), observer=watching)
     assert reasons[-1] == "Fetching a.csv: 50%."
+
+
+def test_status_lists_the_files_at_an_origin_that_no_feed_takes(site, share, monkeypatch):
+    feeds = {"f": {"pattern": "f_*.csv"}, "g": {"pattern": "g_*.csv", "done_marker": ".ok"}}
+    site.configure(defaults={"columns": COLUMNS, "fetch": share.fetch()}, feeds=feeds)
+    for name in ("f_1.csv", "f-2.csv", "f_3.csv.part", "g_1.csv", "g_1.csv.ok"):
+        share.send(name, csv(1))
+    only_fetch(site)
+    monkeypatch.chdir(site.root)
+    shown = CliRunner().invoke(app, ["status"]).output
+    assert "At the origin, not matching f_*.csv: f-2.csv\n" in shown

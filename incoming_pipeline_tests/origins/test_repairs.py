@@ -1,4 +1,4 @@
-"""Fetched files through a recovery, a renaming, and a wrong checksum."""
+"""Fetched files through a recovery, a renaming, a lost copy, and a wrong checksum."""
 
 import hashlib
 import shutil
@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from incoming_pipeline.commands.fetch import fetch, fetch_again
+from incoming_pipeline.commands.fetch import fetch, fetch_again, skip_file
 from incoming_pipeline.commands.undo import undo
+from incoming_pipeline.model.errors import Refused
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
 
@@ -107,3 +108,26 @@ def test_after_load_leaves_a_given_up_version_for_fetch_again(site, share):
     again(site, "a.csv")
     site.run()
     assert (site.keys(), share.names()) == ([1], [])
+
+
+def test_doctor_names_a_fetched_file_whose_copy_is_lost(site, share):
+    share.send("a.csv", csv(1))
+    site.feed(fetch=share.fetch())
+    fetch(site.project, site.project.group_of("f"))
+    assert site.problems() == []
+    shutil.rmtree(site.root / "feeds")
+    site.run()
+    [problem] = site.problems()
+    assert problem.endswith("incoming fetch f --again a.csv")
+    again(site, "a.csv")
+    site.run()
+    assert (site.keys(), site.problems()) == ([1], [])
+
+
+def test_fetch_again_refuses_a_file_that_has_no_checksum_file(site, share):
+    share.send("a.csv", csv(1))
+    site.feed(fetch=share.fetch(), checksum=".sha256")
+    skip_file(site.project, "f", "a.csv", "no checksum came")
+    with pytest.raises(Refused, match=r"a\.csv\.sha256 is not at"):
+        again(site, "a.csv")
+    assert site.names("Input") == []

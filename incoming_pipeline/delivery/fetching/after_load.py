@@ -29,7 +29,7 @@ _NAMES_PER_QUERY = 500
 
 
 def finished_files(
-    project: Project, feed: Feed, listing: OriginListing, known: OriginVersions
+    project: Project, feed: Feed, origin: Origin, listing: OriginListing, known: OriginVersions
 ) -> list[File]:
     """Those that have left Process, and that each other feed which takes them has fetched too."""
     if not feed.fetch or feed.fetch.after_load == "leave":
@@ -38,17 +38,22 @@ def finished_files(
     files = [file for id, file in listing.deliveries.items() if id in done]
     for other in listings.feeds_on_server(project, feed) if files else ():
         if other.name != feed.name:
-            files = _not_awaited_by(project, other, feed, files)
+            files = _not_awaited_by(project, other, feed, origin, files)
     return files
 
 
-def _not_awaited_by(project: Project, other: Feed, feed: Feed, files: list[File]) -> list[File]:
+def _not_awaited_by(
+    project: Project, other: Feed, feed: Feed, origin: Origin, files: list[File]
+) -> list[File]:
     assert feed.origin and other.origin and other.fetch
     theirs = OriginVersions.read(Folders(other.path).state) or OriginVersions()
-    closed, awaited = listings.move_folders(project, other), {}
+    closed, awaited = listings.move_folders(project, other, origin), {}
+    own_folder, their_folder = origin.real_path(feed.origin.path), _real_folder(other, origin)
     for file in files:
-        path = feed.origin.path_of(file.name)
-        seen = file._replace(name=posixpath.relpath(path, other.origin.path))
+        seen = file._replace(
+            name=posixpath.relpath(posixpath.join(own_folder, file.name), their_folder)
+        )
+        path = other.origin.path_of(seen.name)
         *folders, _ = seen.name.split("/")
         is_listed = not folders or (
             other.fetch.recursive
@@ -59,9 +64,18 @@ def _not_awaited_by(project: Project, other: Feed, feed: Feed, files: list[File]
             awaited[file] = seen
     if awaited and other.origin.user != feed.origin.user:
         # A server often shows each account a tree of its own, under the same paths.
-        with Origin(other.fetch, other.root) as origin:
-            awaited = {own: seen for own, seen in awaited.items() if origin.stat(seen.name) == seen}
+        with Origin(other.fetch, other.root) as second:
+            awaited = {own: seen for own, seen in awaited.items() if second.stat(seen.name) == seen}
     return [file for file in files if file not in awaited]
+
+
+def _real_folder(other: Feed, origin: Origin) -> str:
+    assert other.origin and other.fetch
+    if other.origin.user == origin.address.user or not other.origin.path.startswith("/~"):
+        return origin.real_path(other.origin.path)
+    # Only that account can tell where its own folder is.
+    with Origin(other.fetch, other.root) as second:
+        return second.real_path(other.origin.path)
 
 
 def archived(feed: Feed, files: Sequence[File], ledger: Ledger) -> dict[File, Entry]:
@@ -104,10 +118,14 @@ def has_other_bytes(origin: Origin, file: File, entry: Entry) -> bool:
     return bool(failure) or digest.hexdigest() != entry.sha256
 
 
-def remove(feed: Feed, origin: Origin, listing: OriginListing, file: File) -> bool:
+def remove(
+    feed: Feed, origin: Origin, listing: OriginListing, known: OriginVersions, file: File
+) -> bool:
     """False if it is no longer that version. Its marker goes first, so a kill strands none."""
     assert feed.fetch
-    beside, folder = companions(feed, listing, [file]), feed.fetch.move_to
+    # A marker or checksum file that has not been fetched belongs to the next version.
+    beside = [c for c in companions(feed, listing, [file]) if version_id(c) in known.fetched]
+    folder = feed.fetch.move_to
     if any(origin.stat(each.name) != each for each in [*beside, file]):
         return False
     for each in [*beside, file]:

@@ -11,7 +11,12 @@ from incoming_pipeline.config import Feed, Project
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.connection import Connection
 from incoming_pipeline.delivery.fetching import FetchObserver, after_load, copying
-from incoming_pipeline.delivery.fetching.listing import OriginListing, list_origin, version_id
+from incoming_pipeline.delivery.fetching.listing import (
+    OriginListing,
+    list_origin,
+    unmatched_names,
+    version_id,
+)
 from incoming_pipeline.delivery.fetching.readiness import (
     Wanted,
     companions,
@@ -31,6 +36,7 @@ _LONGEST_WAIT = 60.0
 """For a file to settle. A longer `settle` is left to a later run."""
 _COPIES_OF_A_CHANGING_FILE = 3
 _REPORT_SECONDS = 5.0
+_UNMATCHED_KEPT = 1000
 
 
 class Fetcher:
@@ -86,6 +92,7 @@ class Fetcher:
             with self.ledger() as ledger:
                 known.fetched |= ledger.fetches.batches_of(feed.name, ids).keys()
         self.wanted = wanted_files(feed, listing, known)
+        self.state.unmatched = unmatched_names(self.project, feed, listing)[:_UNMATCHED_KEPT]
         kept = {key: text for key, text in self.state.notices.items() if key == "after_load"}
         self.state.notices = listing.notices | (
             kept if self._settings.after_load != "leave" else {}
@@ -161,7 +168,9 @@ class Fetcher:
     def _remove_archived(self) -> list[Wanted]:
         """Gives the files that turn out to have other bytes than were fetched."""
         feed, listing, rewritten, faults = self.feed, self.listing, [], []
-        if not (files := after_load.finished_files(self.project, feed, listing, self.known)):
+        if not (
+            files := after_load.finished_files(self.project, feed, self.origin, listing, self.known)
+        ):
             return []
         with self.ledger() as ledger:
             archived = after_load.archived(feed, files, ledger)
@@ -169,11 +178,11 @@ class Fetcher:
         for file, entry in archived.items():
             try:
                 if after_load.has_other_bytes(self.origin, file, entry):
-                    if entry.origin_version:
-                        rewritten.append(wanted_again(feed, listing, file))
-                    else:
+                    if not entry.origin_version:
                         self.known.left.add(version_id(file))
-                elif after_load.remove(feed, self.origin, listing, file):
+                    elif not (wanted := wanted_again(feed, listing, file)).lacks:
+                        rewritten.append(wanted)
+                elif after_load.remove(feed, self.origin, listing, self.known, file):
                     done = f"moved to {self._settings.move_to}" if self._settings.move_to else None
                     self._log(f"{entry.label}: {done or 'deleted'} at the origin", entry.file_name)
             except OriginFault as fault:

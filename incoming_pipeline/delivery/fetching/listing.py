@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from incoming_pipeline.config import Feed, Project
 from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.folders.arrivals import is_delivery_name
+from incoming_pipeline.folders.names import natural_key
 from incoming_pipeline.model.names import shown
 from incoming_pipeline.origins import SECOND, File, FolderListing, Origin, OriginFault
 
@@ -49,8 +50,8 @@ def takes(feed: Feed, file: File) -> bool:
 
 def list_origin(project: Project, feed: Feed, origin: Origin) -> OriginListing:
     assert feed.fetch
-    closed = move_folders(project, feed)
     [top] = _listed(origin.list([""]))
+    closed = move_folders(project, feed, origin) if top.folders else set()
     found, level, others = OriginListing(exists=top.exists), [top], []
     while level:
         for folder in level:
@@ -69,7 +70,9 @@ def list_origin(project: Project, feed: Feed, origin: Origin) -> OriginListing:
             f"{shown(odd[0])} at {origin.address} is not fetched, as it is a link, or no plain "
             "file of that folder. Ask for the file itself."
         )
-    if not feed.fetch.recursive and (name := _one_in_a_subfolder(project, feed, origin, top)):
+    if not feed.fetch.recursive and (
+        name := _one_in_a_subfolder(project, feed, origin, top, closed)
+    ):
         found.notices["subfolders"] = (
             f"Files lie in {shown(origin.address.url_of(posixpath.dirname(name)))}, and are not "
             "fetched. To take them, set fetch.recursive: true"
@@ -77,13 +80,43 @@ def list_origin(project: Project, feed: Feed, origin: Origin) -> OriginListing:
     return found
 
 
-def move_folders(project: Project, feed: Feed) -> set[str]:
-    """Where any feed's `after_load` puts files, on this feed's server."""
-    return {
+def move_folders(project: Project, feed: Feed, origin: Origin) -> set[str]:
+    """Where any feed's `after_load` puts files, as this feed's own url would spell them."""
+    paths = {
         address.path_of(other.fetch.move_to)
         for other in feeds_on_server(project, feed)
         if other.fetch and other.fetch.move_to and (address := other.origin)
     }
+    if not (paths and feed.origin):
+        return paths
+    own = origin.real_path(feed.origin.path)
+    return paths | {
+        feed.origin.path_of(posixpath.relpath(origin.real_path(path), own)) for path in paths
+    }
+
+
+def unmatched_names(project: Project, feed: Feed, listing: OriginListing) -> list[str]:
+    """Of the files there that no feed on the server has a use for."""
+    since, feeds = _since_ns(feed), feeds_on_server(project, feed)
+    taken = {file.name for file in listing.deliveries.values()}
+    names = [
+        name
+        for name, file in listing.files.items()
+        if name not in taken
+        and _is_recent(file, since)
+        and is_delivery_name(feed, posixpath.basename(name))
+    ]
+    for other in feeds if names else ():
+        assert feed.origin and other.origin
+        folder = posixpath.relpath(feed.origin.path, other.origin.path)
+        names = [n for n in names if not _has_use_for(other, posixpath.normpath(f"{folder}/{n}"))]
+    return sorted(map(delivery_name, names), key=natural_key)
+
+
+def _has_use_for(feed: Feed, name: str) -> bool:
+    is_listed = "/" not in name or (feed.fetch and feed.fetch.recursive and name[0] != ".")
+    names = (name.removesuffix(suffix) for suffix in ("", *feed.companion_suffixes))
+    return bool(is_listed) and any(_is_named_for(feed, each) for each in names)
 
 
 def feeds_on_server(project: Project, feed: Feed) -> list[Feed]:
@@ -110,11 +143,11 @@ def _subfolders(origin: Origin, level: Sequence[FolderListing], closed: set[str]
 
 
 def _one_in_a_subfolder(
-    project: Project, feed: Feed, origin: Origin, top: FolderListing
+    project: Project, feed: Feed, origin: Origin, top: FolderListing, closed: set[str]
 ) -> str | None:
     """A file that the feed would take if it were recursive, and that is in no feed's origin."""
     origins = {other.origin.path for other in feeds_on_server(project, feed) if other.origin}
-    closed, level, left = move_folders(project, feed) | origins, [top], _FOLDERS_SEARCHED
+    closed, level, left = closed | origins, [top], _FOLDERS_SEARCHED
     since = _since_ns(feed)
     while names := _subfolders(origin, level, closed)[:left]:
         left -= len(names)

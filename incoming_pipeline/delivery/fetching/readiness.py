@@ -61,9 +61,13 @@ def wanted_files(feed: Feed, listing: OriginListing, known: OriginVersions) -> l
 
 
 def wanted_again(feed: Feed, listing: OriginListing, file: File) -> Wanted:
-    """Its checksum is checked if it is there. Nothing is waited for."""
-    checksum = listing.files.get(file.name + feed.checksum) if feed.checksum else None
-    return Wanted(file, checksum=checksum, again=True)
+    """Any checksum file will do, and it needs no marker."""
+    marker, checksum = (
+        listing.files.get(file.name + suffix) if suffix else None
+        for suffix in (feed.done_marker, feed.checksum)
+    )
+    lacks = delivery_name(file.name + feed.checksum) if feed.checksum and not checksum else None
+    return Wanted(file, marker, checksum, lacks=lacks, again=True)
 
 
 def _wanted(feed: Feed, listing: OriginListing, known: OriginVersions, file: File) -> Wanted:
