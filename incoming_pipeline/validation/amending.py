@@ -9,7 +9,7 @@ import polars as pl
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.model.batch import TextBatch, no_rejects
-from incoming_pipeline.model.table import LINE
+from incoming_pipeline.model.table import LINE, RESCUED
 from incoming_pipeline.validation.fill_down import FillDown
 from incoming_pipeline.validation.parts import Parts, with_lines, without_lines
 from incoming_pipeline.validation.rejects import make_rejects
@@ -23,6 +23,12 @@ class Cell:
     text: str | None
     typed: bool = False
     escaped: bool = False
+    spelled: str | None = None
+    """A typed value, as the feed would have it in text."""
+
+    @property
+    def shown(self) -> str:
+        return self.spelled or self.text or ""
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,11 @@ class Record:
 
     def edited(self, cells: Mapping[str, Cell]) -> "Record":
         """Whoever edits a record that could not be split has seen to all its cells."""
-        faults = self.faults - {None, *cells} if cells else self.faults
-        return Record({**self.cells, **cells}, self.text, faults)
+        if not cells:
+            return self
+        # Its undeclared columns are a guess that nobody was shown.
+        unseen = {RESCUED: Cell(None)} if None in self.faults and RESCUED in self.cells else {}
+        return Record({**self.cells, **unseen, **cells}, self.text, self.faults - {None, *cells})
 
 
 def records_on(

@@ -14,7 +14,8 @@ def export(site, name="f", file=None, out="r.xlsx"):
 
 def rows_in(path):
     header, *rows = openpyxl.load_workbook(path).worksheets[0].values
-    return [dict(zip(header, row, strict=True)) for row in rows]
+    pairs = (zip(header, row, strict=True) for row in rows)
+    return [{name: value for name, value in row if name != "_checksums"} for row in pairs]
 
 
 def edit(path, *changes):

@@ -14,6 +14,7 @@ from openpyxl.utils import get_column_letter
 from incoming_pipeline.commands.rejects.reasons import columns_at_fault, plain_reason
 from incoming_pipeline.databases.closed_rejects import Reject
 from incoming_pipeline.delivery.corrections import sheet
+from incoming_pipeline.delivery.corrections.checksums import Checksums
 from incoming_pipeline.delivery.corrections.sheet import as_cell
 from incoming_pipeline.delivery.staging import REASON
 from incoming_pipeline.model.ledger import Entry
@@ -65,7 +66,9 @@ def write_workbook(
     book, headers = Workbook(write_only=True), {name: names[0] for name, names in columns.items()}
     for name, (colour, background) in _STYLES.items():
         book.add_named_style(_style(name, colour, background))
-    names = [FILE_ID, LINE, sheet.FILE_NAME, REASON, *headers.values(), sheet.DISMISS]
+    # The hidden column stands among the others, so that it is sorted and copied with them.
+    names = [FILE_ID, LINE, sheet.FILE_NAME, REASON, *headers.values()]
+    names += [sheet.CHECKSUMS, sheet.DISMISS]
     names += [sheet.RECORD] * any(None in each.record.faults for each in rejected)
     starts, how_to = range(0, len(rejected), ROWS_OF_A_SHEET), list(_HOW_TO)
     for number, start in enumerate(starts, 1):
@@ -102,15 +105,18 @@ def _cells(each: Rejected, headers: Mapping[str, str]) -> Cells:
     faulty = {name for reject in each.rejects for name in columns_at_fault(reject, headers)}
     is_unsplit, cells = None in each.record.faults, each.record.cells
     ours: list[str | int] = [each.entry.id, each.line, each.entry.file_name, "\n".join(reasons)]
+    texts = {name: cells[name].shown if name in cells else "" for name in headers}
+    shown = {headers[name]: as_cell(text) for name, text in texts.items()}
     return [
         *((value, "ours") for value in ours),
         *(
             (
-                (cells[name].text or "") if name in cells else "",
+                texts[name],
                 "faulty" if is_unsplit or name in faulty else "value" if name in cells else "ours",
             )
             for name in headers
         ),
+        (str(Checksums.of(each.entry, each.line, shown)), "ours"),
         ("", "value"),
         (each.record.text if is_unsplit else "", "ours"),
     ]
@@ -125,14 +131,15 @@ def _lay_out(page: Any, names: Sequence[str], rows: Sequence[Cells]) -> None:
         widest = _WIDTH_OF_REASONS if name == REASON else _WIDEST
         least = 16 if name == sheet.DISMISS else 7
         width = min(max(longest * _WIDTH_OF_A_LETTER + 3, least), widest)
-        page.column_dimensions[get_column_letter(place + 1)].width = width
+        column = page.column_dimensions[get_column_letter(place + 1)]
+        column.width, column.hidden = width, name == sheet.CHECKSUMS
 
 
 def _append(page: Any, row: int, values: Cells) -> None:
     cells, lines = [], 1
     for place, (value, style) in enumerate(values, 1):
-        width = page.column_dimensions[get_column_letter(place)].width
-        lines = max(lines, _lines(str(value), width))
+        column = page.column_dimensions[get_column_letter(place)]
+        lines = lines if column.hidden else max(lines, _lines(str(value), column.width))
         cell: Any = WriteOnlyCell(page, value if isinstance(value, int) else None)
         if isinstance(value, str) and value:
             # Past `value`, which would take "=1" for a formula, and cut what is escaped here.

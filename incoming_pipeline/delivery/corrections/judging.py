@@ -62,5 +62,5 @@ def _beyond_correction(original: Original, named: Mapping[int, Row]) -> Iterator
     for line, row in named.items():
         if not (record := original.records.get(line)):
             yield line, "it is not a record under today's settings, so it can only be dismissed"
-        elif absent := [name for name in row.edits(record) if name not in record.cells]:
-            yield line, f"its file has no column {absent[0]}, so that cell must stay empty"
+        elif obstacle := row.obstacle(record):
+            yield line, obstacle

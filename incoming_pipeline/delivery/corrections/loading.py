@@ -71,26 +71,30 @@ def load_correction(locked: Locked, copy: Path, name: str, lost: Archived | None
 def _by_original(
     locked: Locked, name: str, rows: Sequence[Row], *, is_recovered: bool
 ) -> Iterator[tuple[Entry, list[Row]]]:
-    [feed], by_id = locked.group.feeds, defaultdict(list)
-    for row in rows:
-        by_id[row.file_id].append(row)
+    [feed], by_id = locked.group.feeds, defaultdict[int, list[Row]](list)
     loaded = locked.database.ledger.find(feed=feed.name, status="loaded")
-    for id, own in sorted(by_id.items()):
-        found = [entry for entry in loaded if entry.id == id and own[0].names(entry)]
-        if not found and is_recovered:
-            # It has a new id. Its name will do, if that is the name of no other.
-            is_alone = all(row.file_id == id or row.file_name != own[0].file_name for row in rows)
-            found = [e for e in loaded if is_alone and e.rows_rejected and own[0].has_name_of(e)]
-        strays = [row for row in own if row.file_name not in (None, own[0].file_name)]
-        if len(found) != 1 or strays:
-            row = next(iter(strays), own[0])
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.file_id, row.file_name, row.checksums and row.checksums.archive].append(row)
+    for (id, *_), own in alike.items():
+        row = own[0]
+        found = [entry for entry in loaded if row.names(entry)]
+        has_kept_id = any(states.RECOVERED not in (entry.note or "") for entry in found)
+        if is_recovered and not (row.checksums or has_kept_id):
+            # Its id may now be another's. Its name will do, if that is the name of no other.
+            is_alone = all(other == id or its != row.file_name for other, its, _ in alike)
+            found = [entry for entry in loaded if is_alone and row.has_name_of(entry)]
+        if len(found) != 1:
             raise _refusal(
                 name,
                 row,
-                f"{shown(row.file_name or 'a file')} (id {id}), which is not a loaded delivery of "
+                f"{shown(row.file_name or 'a file')} (id {id}), which "
+                f"{'could be more than one' if found else 'is not a loaded'} delivery of "
                 f"{feed.name}. For its open rejects, run: incoming rejects {feed.name} --out FILE",
             )
-        yield found[0], own
+        by_id[found[0].id] += own
+    for entry in sorted((e for e in loaded if e.id in by_id), key=lambda entry: entry.id):
+        yield entry, sorted(by_id[entry.id], key=lambda row: row.number)
 
 
 def _require_rejects(name: str, original: Original, rows: Sequence[Row]) -> None:

@@ -12,6 +12,7 @@ from incoming_pipeline.config.feed import Limit
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.databases.closed_rejects import Reject
 from incoming_pipeline.delivery.corrections.sheet import Row, read_rows
+from incoming_pipeline.delivery.corrections.spelling import spelled
 from incoming_pipeline.delivery.staging import Source, about, from_archive, stage, text_batches
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.model.batch import REJECT_SCHEMA
@@ -73,10 +74,12 @@ class Original:
     def records(self) -> dict[int, Record]:
         """The rejected ones, as they were written. Today's filters may have left some out."""
         batches = text_batches(self.source, keeps_damaged=True)
+        columns, format = self.source.target.columns, self.source.target.feed.format
         try:
-            return records_on(batches, self.source.target.columns, self.rejects)
+            records = records_on(batches, columns, self.rejects)
         except FileFault as fault:
             raise FileFault(about(self.entry.file_name, str(fault))) from None
+        return {line: spelled(record, columns, format) for line, record in records.items()}
 
     @cached_property
     def _fixed(self) -> dict[int, Record]:
@@ -91,16 +94,21 @@ class Original:
                     continue
                 if not (record := self.records.get(line)):
                     raise self._no_longer_loads(line, "is not a record under today's settings")
-                edits = rows[line].edits(record) if line in rows else {}
-                fixed[line] = record.edited({n: c for n, c in edits.items() if n in record.cells})
+                row = rows.get(line)
+                if row and (obstacle := row.obstacle(record)):
+                    raise self._no_longer_loads(line, obstacle)
+                fixed[line] = record.edited(row.edits(record) if row else {})
                 if fixed[line].faults:
                     raise self._no_longer_loads(line, "cannot be read under today's settings")
         return fixed
 
     def _own(self, rows: Sequence[Row]) -> dict[int, Row]:
-        """After `recover`, the delivery has another id than its corrections say."""
-        own = [row for row in rows if row.names(self.entry)]
-        return {row.line: row for row in own or rows if own or row.has_name_of(self.entry)}
+        """After `recover`, a row that was written by hand has an id that is out of date."""
+        by_hand = [row for row in rows if not row.checksums]
+        own = [row for row in by_hand if row.names(self.entry)]
+        own = own or [row for row in by_hand if row.has_name_of(self.entry)]
+        own += [row for row in rows if row.checksums and row.names(self.entry)]
+        return {row.line: row for row in own}
 
     def validate(self, edits: Edits, dismissed: Collection[int] = ()) -> Staged:
         """The whole file, with its earlier corrections and these."""

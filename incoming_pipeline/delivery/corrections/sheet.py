@@ -1,5 +1,6 @@
 """The table that goes to the sender and comes back: its headers, its cells, and reading it."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from incoming_pipeline import readers
 from incoming_pipeline.config import Column, Format
+from incoming_pipeline.delivery.corrections.checksums import Checksums
 from incoming_pipeline.delivery.staging import REASON, about
 from incoming_pipeline.model.batch import TextBatch
 from incoming_pipeline.model.errors import FileFault
@@ -20,9 +22,9 @@ from incoming_pipeline.readers import header_key
 from incoming_pipeline.validation.amending import Cell, Record
 
 SHEET = "Rejects"
-FILE_NAME, DISMISS, RECORD = "_file_name", "_dismiss", "_record"
+FILE_NAME, DISMISS, RECORD, CHECKSUMS = "_file_name", "_dismiss", "_record", "_checksums"
 
-_OURS = (FILE_ID, LINE, FILE_NAME, REASON, DISMISS, RECORD)
+_OURS = (FILE_ID, LINE, FILE_NAME, REASON, DISMISS, RECORD, CHECKSUMS)
 _MOST_BYTES_IN_A_CELL = 2 * 32_767
 _PICTURES: dict[int, int] = {code: 0x2400 + code for code in range(32) if chr(code) != "\n"}
 _PICTURES |= {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
@@ -50,6 +52,23 @@ def headers_of(columns: Sequence[Column]) -> dict[str, tuple[str, ...]]:
     return {column.name: headers(column) for column in fields}
 
 
+def _choices(columns: Sequence[Column]) -> dict[str, list[tuple[str, ...]]]:
+    """For each field: its headers, and then those that it had before it shared one, or while."""
+    own = headers_of(columns)
+    return {
+        column.name: [
+            own[column.name],
+            *(
+                (header,)
+                for header in (*column.headers, f"{column.name} (column)")
+                if header and header not in (*_OURS, *own[column.name])
+            ),
+        ]
+        for column in columns
+        if column.name in own
+    }
+
+
 @dataclass(frozen=True)
 class Row:
     number: int
@@ -58,7 +77,13 @@ class Row:
     line: int
     file_name: str | None
     dismissal: str | None
+    checksums: Checksums | None
+    """None in a file that was written by hand."""
     cells: Mapping[str, Cell]
+    headers: Mapping[str, str | None]
+    """For each of the feed's fields: the header of its cell, if it has one."""
+    strays: Sequence[str]
+    """The headers that are no field's, and that may have an edit under them."""
 
     @property
     def place(self) -> str:
@@ -68,34 +93,73 @@ class Row:
         return self.file_name == as_cell(entry.file_name).strip()
 
     def names(self, entry: Entry) -> bool:
+        if self.checksums:
+            return self.checksums.are_of(entry)
         return self.file_id == entry.id and (not self.file_name or self.has_name_of(entry))
 
     def edits(self, record: Record) -> dict[str, Cell]:
-        """The cells that are not what the workbook showed of the record."""
-        return {
-            name: cell
-            for name, cell in self.cells.items()
-            if as_cell(cell.text) != as_cell(record.cells.get(name, Cell(None)).text)
-        }
+        """The cells that are not what the workbook showed, or else what it would show today."""
+        edits = {}
+        for name, cell in self.cells.items():
+            is_edited = self._was_edited(name)
+            if is_edited or (is_edited is None and not self._agrees(name, record)):
+                edits[name] = cell
+        return edits
+
+    def obstacle(self, record: Record) -> str | None:
+        """Why its edits cannot be applied to the record as it is read today."""
+        edits = self.edits(record)
+        missing = [name for name in self.headers if name in record.cells and name not in self.cells]
+        if absent := [name for name in edits if name not in record.cells]:
+            return f"its file has no column {absent[0]}, so that cell must stay empty"
+        if self.strays and missing:
+            return (
+                f'it has an edit under "{shown(self.strays[0])}", which is the name or source of '
+                f"no column, and nothing for column {missing[0]}"
+            )
+        changed = [n for n in self.cells if n not in edits and not self._agrees(n, record)]
+        if edits and None in record.faults and (unseen := missing + changed):
+            return (
+                f"it could not be split, and column {unseen[0]} would hold a guess that the "
+                "correction does not show. Correct it in a new workbook"
+            )
+        return None
+
+    def _was_edited(self, name: str) -> bool | None:
+        text = as_cell(self.cells[name].text)
+        return self.checksums.differ(self.headers[name] or "", text) if self.checksums else None
+
+    def _agrees(self, name: str, record: Record) -> bool:
+        today = record.cells.get(name, Cell(None))
+        return as_cell(self.cells[name].text) in (as_cell(today.text), as_cell(today.shown))
 
 
 def read_rows(path: Path, name: str, columns: Sequence[Column], *, is_new: bool) -> list[Row]:
     """One that is not new may have columns that the feed has lost since."""
-    headers, types = headers_of(columns), {column.name: column.type for column in columns}
+    choices, types = _choices(columns), {column.name: column.type for column in columns}
+    optional = (FILE_NAME, DISMISS, CHECKSUMS)
     wanted = [
         *(Column(name=f"own{n}", source=(n,)) for n in (FILE_ID, LINE)),
-        *(Column(name=f"own{n}", source=(n,), if_absent=None) for n in (FILE_NAME, DISMISS)),
+        *(Column(name=f"own{n}", source=(n,), if_absent=None) for n in optional),
         *(
-            Column(name=f"cell {n}", type=types[n], source=source, if_absent=None)
-            for n, source in headers.items()
+            Column(name=f"{rank} {n}", type=types[n], source=source, if_absent=None)
+            for n, sources in choices.items()
+            for rank, source in enumerate(sources)
         ),
     ]
     rows: list[Row] = []
     try:
-        for batch in readers.read(path, name, _format(path), wanted):
-            if is_new:
-                _require_known_header(batch, headers)
-            rows += _rows(batch)
+        for batch in readers.read(path, name, _format(path), wanted, extra_columns="rescue"):
+            found = _found(batch, choices)
+            known = {header_key(h) for h in (*_OURS, *(header for _, header in found.values()))}
+            unknown = [h.strip() for h in batch.header or () if header_key(h) not in {"", *known}]
+            missing = [sources[0][0] for n, sources in choices.items() if n not in found]
+            # A column of remarks does no harm, but edits under a changed header would be lost.
+            if is_new and unknown and missing:
+                lacks = f'it lacks the column "{missing[0]}"'
+                raise FileFault(f'{lacks}, and has "{shown(unknown[0])}"')
+            headers = dict.fromkeys(choices) | {n: header for n, (_, header) in found.items()}
+            rows += _rows(batch, {n: key for n, (key, _) in found.items()}, headers, unknown)
     except FileFault as fault:
         problem = re.sub(r"\. (?:Set|Check|If a column|If it is no) .*", "", str(fault))
         raise FileFault(
@@ -111,18 +175,26 @@ def _format(path: Path) -> Format:
     return Format.model_validate({"quote": '"'} | ({"sheet": f"{SHEET}*"} if has_ours else {}))
 
 
-def _require_known_header(batch: TextBatch, headers: Mapping[str, Sequence[str]]) -> None:
-    """A column of remarks does no harm, but edits under a changed header would be passed over."""
-    known = {header_key(name) for names in (_OURS, *headers.values()) for name in names}
-    unknown = [
-        name for name in batch.header or () if name.strip() and header_key(name) not in known
-    ]
-    missing = [names[0] for name, names in headers.items() if f"cell {name}" not in batch.values]
-    if unknown and missing:
-        raise FileFault(f'it lacks the column "{missing[0]}", and has "{shown(unknown[0])}"')
+def _found(
+    batch: TextBatch, choices: Mapping[str, Sequence[tuple[str, ...]]]
+) -> dict[str, tuple[str, str]]:
+    """For each field that the batch has: its column there, and its header."""
+    found: dict[str, tuple[str, str]] = {}
+    held = set(map(header_key, batch.header or ()))
+    for name, sources in choices.items():
+        for rank, source in enumerate(sources):
+            if (key := f"{rank} {name}") in batch.values:
+                header = next((h for h in source if header_key(h) in held), source[0])
+                found.setdefault(name, (key, header))
+    return found
 
 
-def _rows(batch: TextBatch) -> Iterator[Row]:
+def _rows(
+    batch: TextBatch,
+    keys: Mapping[str, str],
+    headers: Mapping[str, str | None],
+    unknown: Sequence[str],
+) -> Iterator[Row]:
     sections = [batch.section]
     for line, reason in batch.rejects.select("line", "reason").iter_rows():
         raise FileFault(f"{place(line, sections)} {reason}")
@@ -137,10 +209,21 @@ def _rows(batch: TextBatch) -> Iterator[Row]:
                 "New records belong in a delivery"
             )
         cells = {
-            name.removeprefix("cell "): Cell(text, bool(name in typed and typed[name][index]))
-            for name, text in values.items()
-            if name.startswith("cell ")
+            name: Cell(values[key], bool(key in typed and typed[key][index]))
+            for name, key in keys.items()
         }
-        numbers = int(Decimal(file_id)), int(Decimal(line))
-        why = dismissal.replace("\0", "␀") or None
-        yield Row(values[LINE], sections, *numbers, file_name or None, why, cells)
+        id, number = int(Decimal(file_id)), int(Decimal(line))
+        sums = Checksums.parse(hidden := (values.get(f"own{CHECKSUMS}") or "").strip())
+        if hidden and not (sums and (sums.file_id, sums.line) == (id, number)):
+            raise FileFault(
+                f"{place(values[LINE], sections)} has a {FILE_ID} and {LINE} that do not go with "
+                f"its hidden column {CHECKSUMS}. Leave all three as they were written"
+            )
+        others = json.loads(values.get(RESCUED) or "{}") if unknown else {}
+        strays = [
+            header
+            for header in unknown
+            if (sums.differ(header, as_cell(others.get(header))) if sums else header in others)
+        ]
+        why, name = dismissal.replace("\0", "␀") or None, file_name or None
+        yield Row(values[LINE], sections, id, number, name, why, sums, cells, headers, strays)
