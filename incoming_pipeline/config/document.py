@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, SecretStr
 
 from incoming_pipeline.config.feed import FeedSettings
-from incoming_pipeline.config.values import Name, Settings, Texts
+from incoming_pipeline.config.values import Destinations, Name, Settings, Texts
 
 
 class Group(Settings):
@@ -24,7 +24,7 @@ class Document(Settings):
     """SQLAlchemy URLs by name. ${VAR} comes from the environment or .env."""
     max_parallel_feeds: int = Field(default=4, ge=1)
     """How many feeds load side by side."""
-    alerts: tuple[SecretStr, ...] = ()
+    alerts: Destinations = ()
     """Apprise URLs, told of blocks, stalls, missed deadlines, files set aside and notices."""
     logging: dict[str, Any] = Field(default_factory=dict)
     """As for logging.config.dictConfig."""

@@ -18,7 +18,9 @@ from incoming_pipeline.config.format import Format
 from incoming_pipeline.config.modes import ModeName, Operation, check_mode
 from incoming_pipeline.config.names import date_finder, find_date
 from incoming_pipeline.config.values import (
+    AssetKey,
     Cron,
+    Destinations,
     Duration,
     Names,
     Reference,
@@ -140,6 +142,14 @@ class FeedSettings(Settings):
     """Feeds that must have nothing waiting and not be blocked."""
     timeout: Duration | None = None
     """The longest that one statement, or one wait for a lock, may take."""
+    description: str | None = None
+    """What the feed is, shown in the UI and in alerts."""
+    owners: Texts = ()
+    """Who answers for the feed, shown in the UI and in alerts."""
+    asset_key: AssetKey | None = None
+    """The key of its table's asset in Dagster, such as sales/orders. By default <name>/table."""
+    alerts: Destinations = ()
+    """Apprise URLs that are told of this feed, besides the project's."""
     alert_after: Duration = 600.0
     """How long the feed may be stalled before the alerts are told."""
     alert_notices: bool = True
@@ -202,6 +212,11 @@ class Feed(FeedSettings):
     @property
     def table_name(self) -> str:
         return self.table or self.name
+
+    @property
+    def table_key(self) -> tuple[str, ...]:
+        """The parts of the key of its table's asset."""
+        return self.asset_key or (self.name, "table")
 
     def has_table(self, name: str) -> bool:
         return name.casefold() == self.table_name.casefold()

@@ -12,8 +12,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     PlainValidator,
+    SecretStr,
     WithJsonSchema,
 )
+
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Settings(BaseModel):
@@ -29,11 +32,11 @@ class SettingError(ValueError):
 
 
 def parse_duration(text: object) -> float:
-    """The seconds in `90s`, `30m` or `2h`."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh])|0", str(text).strip().lower())
+    """The seconds in `90s`, `30m`, `2h` or `30d`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])|0", str(text).strip().lower())
     if not match:
-        raise ValueError(f'"{text}" is not a duration. Write it like 0s, 90s, 30m or 2h')
-    return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2]] if match[1] else 0.0
+        raise ValueError(f'"{text}" is not a duration. Write it like 0s, 90s, 30m, 2h or 30d')
+    return float(match[1]) * _SECONDS_IN[match[2]] if match[1] else 0.0
 
 
 def _regex(text: str) -> str:
@@ -81,6 +84,17 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _asset_key(value: object) -> tuple[str, ...]:
+    parts = value.split("/") if isinstance(value, str) else value
+    if not (isinstance(parts, list | tuple) and parts) or not all(
+        isinstance(part, str) and re.fullmatch(r"[A-Za-z0-9_-]+", part) for part in parts
+    ):
+        raise ValueError(
+            "write it like sales/orders: letters, digits, _ and -, in parts joined by /"
+        )
+    return tuple(parts)
+
+
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
 Duration = Annotated[float, PlainValidator(parse_duration, json_schema_input_type=str)]
@@ -101,4 +115,10 @@ Regexes = Annotated[
 ]
 Names = Annotated[
     tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+]
+Destinations = Annotated[
+    tuple[SecretStr, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+]
+AssetKey = Annotated[
+    tuple[str, ...], PlainValidator(_asset_key, json_schema_input_type=str | list[str])
 ]

@@ -40,6 +40,7 @@ MISTAKES = [
     (feed_with("mode: upsert"), "line 3", "Add key"),
     (feed_with("mode: merge"), "line 3", "'snapshot' or 'changes'"),
     (feed_with("settle: 5"), "line 3", "90s"),
+    (feed_with("asset_key: sales//orders"), "line 3", "sales/orders"),
     (feed_with("max_rejected: some"), "line 3", '"1%"'),
     (feed_with("schedule: daily"), "line 3", "five fields"),
     (feed_with("timezone: Mars/Olympus"), "line 3", "Europe/Paris"),
@@ -86,6 +87,13 @@ def test_defaults_reach_every_feed_and_merge_into_its_format(tmp_path):
     feed = load(tmp_path, defaults + feed_with("format: {delimiter: tab}")).feeds["f"]
     assert (feed.settle, feed.format.date_order, feed.format.delimiter) == (120, "dmy", "\t")
     assert (feed.path, feed.table_name) == (tmp_path / "feeds" / "f", "f")
+
+
+def test_a_feed_has_owners_an_asset_key_and_durations_in_days(tmp_path):
+    lines = ("owners: ops@example.com", "asset_key: sales/orders", "alert_after: 2d")
+    feeds = load(tmp_path, feed_with(*lines) + "  g:\n").feeds
+    assert (feeds["f"].owners, feeds["f"].alert_after) == (("ops@example.com",), 172800)
+    assert (feeds["f"].table_key, feeds["g"].table_key) == (("sales", "orders"), ("g", "table"))
 
 
 def test_a_password_comes_from_dotenv_and_is_never_shown(tmp_path):
