@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, SecretStr
 
 from incoming_pipeline.config.feed import FeedSettings
-from incoming_pipeline.config.values import Destinations, Name, Settings, Texts
+from incoming_pipeline.config.values import Destinations, Duration, Name, Settings, Texts
 
 
 class Group(Settings):
@@ -28,6 +28,8 @@ class Document(Settings):
     """Apprise URLs, told of blocks, stalls, missed deadlines, files set aside and notices."""
     logging: dict[str, Any] = Field(default_factory=dict)
     """As for logging.config.dictConfig."""
+    retain_runs: Duration = 30 * 86400.0
+    """How long Dagster's run history is kept, when it is in .incoming/."""
     defaults: FeedSettings = Field(default_factory=FeedSettings)
     """Any feed setting, for every feed."""
     feeds: dict[Name, FeedSettings | None] | None = None

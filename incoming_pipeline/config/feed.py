@@ -72,6 +72,13 @@ class Archive(Settings):
     """Workbooks and compressed files are kept as they are."""
 
 
+class Retain(Settings):
+    archives: Duration | None = None
+    """How long a delivery's archive is kept, and with it its corrections and closed rejects."""
+    rejects: Duration | None = None
+    """How long the ledger keeps a delivery's open rejects."""
+
+
 class Rule(Settings):
     pattern: str
     """A glob for the names of landed files."""
@@ -156,6 +163,8 @@ class FeedSettings(Settings):
     """Whether the alerts are told of notices."""
     archive: Archive = Archive()
     """How loaded files are kept."""
+    retain: Retain = Retain()
+    """How long archives and rejects are kept. By default, for ever."""
     transform: Reference | None = None
     """module:function, given each batch as a Polars frame, returning one."""
     checks: Reference | None = None

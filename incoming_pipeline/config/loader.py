@@ -57,6 +57,7 @@ def load_project(path: Path) -> Project:
         max_parallel_feeds=document.max_parallel_feeds,
         alerts=document.alerts,
         logging=document.logging,
+        retain_runs=document.retain_runs,
     )
     _check_tables(source, project)
     return project

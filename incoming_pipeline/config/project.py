@@ -61,6 +61,7 @@ class Project:
     max_parallel_feeds: int
     alerts: tuple[SecretStr, ...]
     logging: Mapping[str, Any]
+    retain_runs: float
 
     @property
     def root(self) -> Path:

@@ -70,6 +70,7 @@ FILES = LedgerTable(
         "valid_from": "timestamptz",
         "archive_pruned_at": "timestamptz",
         "rejects_pruned_at": "timestamptz",
+        "pruned_corrections": "text",
     },
     indexes=(
         ("set_id",),

@@ -1,5 +1,6 @@
 """A row of the ledger."""
 
+import json
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal, NamedTuple
@@ -118,6 +119,13 @@ class Entry:
     """The instant at which its changes enter a table's history."""
     archive_pruned_at: datetime | None = None
     rejects_pruned_at: datetime | None = None
+    """When its open rejects were removed. The closed ones go with the archive."""
+    pruned_corrections: str | None = None
+    """What is kept of its closed rejects, as JSON: the records loaded by each correction's id."""
+
+    @property
+    def corrected_before_pruning(self) -> dict[int, int]:
+        return {int(id): n for id, n in json.loads(self.pruned_corrections or "{}").items()}
 
     @property
     def content_id(self) -> str | None:

@@ -12,7 +12,7 @@ from incoming_pipeline.cli import app
 from incoming_pipeline.cli.starting import schema
 from incoming_pipeline.config import Column, Format, load_project
 from incoming_pipeline.config.document import Document, Group
-from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
+from incoming_pipeline.config.feed import Archive, FeedSettings, Retain, Rule
 from incoming_pipeline.config.fetch import Decrypt, Fetch
 from incoming_pipeline.config.modes import Operation
 from incoming_pipeline_tests.docs.pages import PAGES, ROOT, blocks, page, rows, section
@@ -25,6 +25,7 @@ MODELS = {
     "A column": Column,
     "operation": Operation,
     "archive": Archive,
+    "retain": Retain,
     "A process rule": Rule,
     "fetch": Fetch,
     "decrypt": Decrypt,
