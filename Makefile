@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Tests and benchmarks start hundreds of processes, which should not each compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dev test quick lint bench crashes mysql
+.PHONY: demo dev test quick lint bench crashes fuzz mysql
 
 demo: $(READY)  ## Load the example project in data/
 	$(BIN)/incoming demo data
@@ -20,6 +20,9 @@ quick: $(READY)  ## The tests that start no server, browser or daemon
 
 crashes: $(READY)  ## 200 kills at random instants, on each database
 	$(BIN)/python -m incoming_pipeline_tests.guarantees.random_kills
+
+fuzz: $(READY)  ## Ten minutes of random files for each parser; PARSERS="json casts" picks some
+	$(BIN)/python -m incoming_pipeline_tests.fuzzing $(PARSERS)
 
 mysql: $(READY) .mysql/bin/mysqld  ## The tests of databases, with MySQL 8 in MariaDB's place
 	INCOMING_TESTS_MYSQLD=.mysql/bin/mysqld $(BIN)/pytest -k "mariadb or mysql" \

@@ -1,9 +1,9 @@
 """The columnar splitter against a reader of one character at a time, on any text at all."""
 
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline_tests.fuzzing.harness import fuzzed
 from incoming_pipeline_tests.readers.reading import in_chunks_of, read_path
 
 
@@ -35,10 +35,14 @@ def by_characters(text):
 PIECES = st.sampled_from(["a", "é", ",", ",", '"', '"', '""', '","', " ", "\n", "\n", "\r\n", "\r"])
 
 
-@settings(max_examples=250, derandomize=True, deadline=None)
-@given(st.lists(PIECES, max_size=25).map("".join), st.sampled_from([3, 11, 1000]))
-def test_any_text_splits_as_it_would_character_by_character(tmp_path_factory, text, size):
-    path = tmp_path_factory.getbasetemp() / "grammar.csv"
+@fuzzed(
+    "delimited",
+    st.lists(PIECES, max_size=25).map("".join),
+    st.sampled_from([3, 11, 1000]),
+    examples=250,
+)
+def test_any_text_splits_as_it_would_character_by_character(folder, text, size):
+    path = folder / "grammar.csv"
     content = "p,q\n" * 20 + text + "\n"
     path.write_bytes(content.encode())
     expected = by_characters(content)
@@ -47,9 +51,10 @@ def test_any_text_splits_as_it_would_character_by_character(tmp_path_factory, te
             result = read_path(path, header=False, delimiter=",")
     except FileFault:
         assert expected is None
-        return
+        return "refused"
     filled = [(line, row) for line, row in expected if row is None or "".join(row).strip()]
     good = [(line, tuple(row)) for line, row in filled if row and len(row) == 2]
     assert list(zip(result.lines, result.rows, strict=True)) == good
     assert [line for line, _, _ in result.rejects] == [n for n, _ in filled if n not in dict(good)]
     assert result.skipped == len(expected) - len(filled)
+    return "agreed"

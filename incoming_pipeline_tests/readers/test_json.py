@@ -1,14 +1,10 @@
 import gzip
 import json
-from unittest.mock import patch
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from incoming_pipeline.config import Column
 from incoming_pipeline.config.column import OptionalColumn
-from incoming_pipeline.readers.json.members import Shape
 from incoming_pipeline_tests.readers import reading
 from incoming_pipeline_tests.readers.workbooks import batches_of
 
@@ -208,32 +204,3 @@ def test_an_array_is_handed_on_while_it_is_being_read(tmp_path):
 def test_the_header_is_the_keys_of_all_records(tmp_path):
     (tmp_path / "f.json").write_text('{"qty":1}\n{"k":1,"more":{"a":1}}')
     assert batches_of(tmp_path / "f.json")[-1].header == ("k", "more", "qty")
-
-
-TEXTS = st.text('a":,\\{}[] \né😀', max_size=5)
-SCALARS = st.none() | st.booleans() | st.integers() | TEXTS
-VALUES = st.recursive(
-    SCALARS, lambda v: st.lists(v, max_size=2) | st.dictionaries(TEXTS, v, max_size=2)
-)
-RECORDS = st.fixed_dictionaries({"k": SCALARS}, optional={"qty": VALUES, 'x":': VALUES})
-
-
-def plain(value, is_ascii):
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=is_ascii)
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.lists(RECORDS, max_size=8), st.booleans(), st.sampled_from(["lines", None, 1]))
-def test_the_values_are_those_that_python_wrote(tmp_path_factory, records, is_ascii, layout):
-    records = [*records, {"k": 1, "qty": 5}]
-    path = tmp_path_factory.getbasetemp() / "f.json"
-    if layout == "lines":
-        path.write_text("\n".join(json.dumps(each, ensure_ascii=is_ascii) for each in records))
-    else:
-        path.write_text(json.dumps(records, ensure_ascii=is_ascii, indent=layout))
-    result = reading.read_path(path)
-    assert result.rows == [tuple(plain(r.get(k), is_ascii) for k in ("k", "qty")) for r in records]
-    with patch.object(Shape, "of", return_value=None), reading.in_chunks_of(50):
-        assert reading.read_path(path) == result

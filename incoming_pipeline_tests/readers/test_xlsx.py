@@ -7,7 +7,6 @@ from unittest.mock import patch
 import openpyxl
 import polars as pl
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
@@ -17,6 +16,7 @@ from incoming_pipeline.config import Format
 from incoming_pipeline.readers import read
 from incoming_pipeline.readers.xlsx import reference, scan
 from incoming_pipeline.readers.xlsx.part import Part
+from incoming_pipeline_tests.fuzzing.harness import fuzzed
 from incoming_pipeline_tests.readers.reading import (
     columns_from,
     read_path,
@@ -176,18 +176,16 @@ TIMES = st.datetimes(datetime(1900, 1, 1), datetime(9999, 1, 1))
 CELLS = st.none() | st.booleans() | st.just("#N/A") | TEXTS | NUMBERS | TIMES
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.lists(CELLS, max_size=6), min_size=1, max_size=8))
-def test_the_scan_finds_the_cells_that_the_parser_does(tmp_path_factory, rows):
-    path = save(workbook_of(Data=[["k"], *rows]), tmp_path_factory.getbasetemp())
+@fuzzed("sheets", st.lists(st.lists(CELLS, max_size=6), min_size=1, max_size=8), examples=40)
+def test_the_scan_finds_the_cells_that_the_parser_does(folder, rows):
+    path = save(workbook_of(Data=[["k"], *rows]), folder)
     scanned, parsed = stored_both_ways(path)
     assert scanned == parsed
 
 
-@settings(max_examples=20, derandomize=True, deadline=None)
-@given(st.lists(NUMBERS | TIMES, min_size=5, max_size=20))
-def test_numbers_and_times_are_those_of_load_workbook(tmp_path_factory, values):
-    path = save(of_values(values), tmp_path_factory.getbasetemp())
+@fuzzed("sheets", st.lists(NUMBERS | TIMES, min_size=5, max_size=20), examples=20)
+def test_numbers_and_times_are_those_of_load_workbook(folder, values):
+    path = save(of_values(values), folder)
     loaded = [cell.value for cell in openpyxl.load_workbook(path)["Data"]["B"][1:]]
     for text, value in zip(values_of(path), loaded, strict=True):
         if isinstance(value, datetime):

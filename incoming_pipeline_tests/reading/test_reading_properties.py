@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from incoming_pipeline_tests.fuzzing.harness import fuzzed
 from incoming_pipeline_tests.readers.reading import in_chunks_of
 from incoming_pipeline_tests.reading.staging import rows_of, stage_file
 from incoming_pipeline_tests.support.feeds import make_feed
@@ -95,12 +95,11 @@ def tables(draw):
     return ["integer", *types], draw(st.lists(row, min_size=1, max_size=10))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(tables(), DIALECTS)
-def test_a_table_comes_back_exactly(tmp_path_factory, table, dialect):
+@fuzzed("delimited", tables(), DIALECTS, examples=60)
+def test_a_table_comes_back_exactly(folder, table, dialect):
     types, rows = table
     records = [dialect.record(map(dialect.spell, row)) for row in rows]
-    staged, lines = dialect.stage(tmp_path_factory.mktemp("table"), types, records)
+    staged, lines = dialect.stage(folder, types, records)
     assert rows_of(staged) == rows
     assert [line for frame in staged.rows() for line in frame["_line"]] == lines
 
@@ -114,13 +113,17 @@ DAMAGE = {
 }
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(tables(), DIALECTS, st.lists(st.sampled_from(list(DAMAGE)), min_size=10, max_size=10))
-def test_damage_is_counted_and_found_on_its_own_line(tmp_path_factory, table, dialect, damage):
+@fuzzed(
+    "delimited",
+    tables(),
+    DIALECTS,
+    st.lists(st.sampled_from(list(DAMAGE)), min_size=10, max_size=10),
+    examples=60,
+)
+def test_damage_is_counted_and_found_on_its_own_line(folder, table, dialect, damage):
     types, rows = table
     harmed = list(zip(rows, damage, strict=False))
     records = [dialect.record(DAMAGE[how]([*map(dialect.spell, row)])) for row, how in harmed]
-    folder = tmp_path_factory.mktemp("damage")
     staged, lines = dialect.stage(folder, types, records, max_rejected=10)
     whole = [row for row, how in harmed if how == "none"]
     bad = [
