@@ -3,81 +3,66 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from incoming_pipeline.cli.app import AsJson, app, examples, open_project
 from incoming_pipeline.cli.output import complain, indented, say, table
 from incoming_pipeline.config import Project
-from incoming_pipeline.folders.origin_notes import OriginState
 from incoming_pipeline.model.errors import ConfigError, FileFault, PluginFault
-from incoming_pipeline.model.names import printable, shown
-from incoming_pipeline.status.feed_state import FeedState, feed_state
-from incoming_pipeline.status.notices import notices
+from incoming_pipeline.model.names import shown
+from incoming_pipeline.status.report import FeedReport, project_report, report_as_json
 
 AnyFeed = Annotated[str | None, typer.Argument(metavar="FEED")]
-_NEEDS_A_PERSON = ("blocked", "stalled", "overdue")
 _HISTORY_SHOWN = 50
-_UNMATCHED_SHOWN = 5
 
 
 def _print_json(value: object) -> None:
     say(json.dumps(value, indent=2, default=lambda moment: moment.isoformat()))
 
 
-def _feed_states(project: Project, state: FeedState) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": listing.feed.name,
-            "state": state.of_feed(listing.feed.name),
-            "waiting": len(listing.waiting),
-            "reason": state.reason,
-            "group": state.group.name if state.group.is_declared else None,
-            "unmatched": [printable(name) for name in listing.unmatched],
-            "unmatched_at_origin": OriginState.of(listing.feed).unmatched,
-            "notices": notices(project, listing.feed),
-        }
-        for listing in state.listings
-    ]
-
-
-@app.command(epilog=examples("status", "status --json"))
-def status(context: typer.Context, as_json: AsJson = False) -> None:
+@app.command(epilog=examples("status", "status --json", "status --prometheus"))
+def status(
+    context: typer.Context,
+    as_json: AsJson = False,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="Print metrics, in Prometheus's text format.")
+    ] = False,
+) -> None:
     """Show each feed's state and what to do next. Exits 1 if one needs a person."""
-    project = open_project(context)
-    feeds = [
-        state
-        for group in project.groups.values()
-        for state in _feed_states(project, feed_state(project, group))
-    ]
-    if as_json:
-        _print_json({"feeds": feeds})
+    if as_json and prometheus:
+        raise ConfigError("Give only one of --json and --prometheus.")
+    feeds = project_report(open_project(context))
+    if prometheus:
+        from incoming_pipeline.status.metrics import as_metrics
+
+        say(as_metrics(feeds).removesuffix("\n"))
+    elif as_json:
+        say(report_as_json(feeds))
     else:
-        _print_status(project, feeds)
-    raise typer.Exit(int(any(feed["state"] in _NEEDS_A_PERSON for feed in feeds)))
+        _print_status(feeds)
+    raise typer.Exit(int(any(feed.needs_a_person for feed in feeds)))
 
 
-def _print_status(project: Project, feeds: list[dict[str, Any]]) -> None:
-    labels = [f"{f['group']}/{f['name']}" if f["group"] else f["name"] for f in feeds]
-    rows = [
-        (label, feed["state"], feed["waiting"]) for label, feed in zip(labels, feeds, strict=True)
-    ]
-    header, *lines = table(("FEED", "STATE", "WAITING"), rows)
+def _print_status(feeds: list[FeedReport]) -> None:
+    columns = ("FEED", "STATE", "WAITING", "LAST FILE", "LOADED AT (UTC)")
+    header, *lines = table(columns, [_status_row(feed) for feed in feeds])
     say(header)
+    last_members = {feed.group: feed.name for feed in feeds}
     for line, feed in zip(lines, feeds, strict=True):
         say(line)
-        for place, key in ("In Input", "unmatched"), ("At the origin", "unmatched_at_origin"):
-            if names := [shown(name) for name in feed[key]]:
-                first, rest = ", ".join(names[:_UNMATCHED_SHOWN]), names[_UNMATCHED_SHOWN:]
-                more = f" and {len(rest)} more" if rest else ""
-                pattern = project.feeds[feed["name"]].pattern
-                say(indented(f"{place}, not matching {pattern}: {first}{more}"))
-        for notice in feed["notices"]:
-            say(indented(f"Notice: {notice}"))
+        for text in (*feed.unmatched_lines, *(f"Notice: {notice}" for notice in feed.notices)):
+            say(indented(text))
         # A group's reason stands once, under its last member.
-        if feed["reason"] and project.group_of(feed["name"]).feeds[-1].name == feed["name"]:
-            say(indented(feed["reason"]))
+        if feed.reason and (not feed.group or last_members[feed.group] == feed.name):
+            say(indented(feed.reason))
+
+
+def _status_row(feed: FeedReport) -> tuple[object, ...]:
+    label, last = f"{feed.group}/{feed.name}" if feed.group else feed.name, feed.last_loaded
+    loaded = (shown(last.file_name), f"{last.at:%Y-%m-%d %H:%M}") if last else ("", "")
+    return label, feed.state, feed.waiting, *(loaded if feed.knows_deliveries else ("?", "?"))
 
 
 @app.command(

@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from incoming_pipeline.config import FeedGroup, Project
@@ -20,7 +20,9 @@ from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
 from incoming_pipeline.delivery.states import STEPS, Claim, State, Step
 from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
+from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.mounts import require_moves
+from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError, Refused
 from incoming_pipeline.status.backlog import RecentListings, Upcoming, ready_files
 from incoming_pipeline.status.feed_state import FeedState, feed_state
@@ -180,7 +182,7 @@ class Loader:
     def _claim(self, key: str, *, may_batch: bool) -> Work | None:
         """A failure before the claim is saved stalls the feed, and does not block it."""
         locked = self.locked
-        if not ledger_cache.exists(locked.folders):
+        if not ledger_cache.is_current(locked.folders):
             ledger_cache.rebuild(locked.folders, locked.database.ledger)
             if locked.folders.keys.is_finished(key):
                 return None
@@ -254,6 +256,21 @@ def try_to_start(project: Project, group: FeedGroup, timeout: float | None = Non
     except (IncomingError, OSError) as error:
         cause = str(error)
     record_attempt(project, group, "start", cause)
+
+
+def refresh_cache(group: FeedGroup, timeout: float | None = None) -> None:
+    """For a feed that has nothing to load: a load would do this. If it fails, it is tried again."""
+    if not any(ledger_cache.is_behind(feed, LedgerSummary.of(feed)) for feed in group.feeds):
+        return
+    folders = GroupFolders(group)
+    with (
+        suppress(IncomingError, OSError),
+        folders.locked(wait=False),
+        read_only(group, timeout) as database,
+    ):
+        # A renamed feed's ledger rows take its name at its next load.
+        if not any(database.ledger.find(feed=f.was, limit=1) for f in group.feeds if f.was):
+            ledger_cache.rebuild(folders, database.ledger)
 
 
 @contextmanager

@@ -71,13 +71,13 @@ def replay(
         if dropped_now != dropped:
             raise Refused("That file has changed meanwhile. Run the command again.")
         try:
-            _rebuild(locked, sets, dropped, with_sql=with_sql)
+            with ledger_cache.rebuilt_after(locked):
+                _rebuild(locked, sets, dropped, with_sql=with_sql)
         except FileFault as fault:
             raise FileFault(
                 f"{fault}\nNothing has changed. Change the feed's settings, or leave that file "
                 f"out: incoming replay {group.name} --without FILE"
             ) from None
-        ledger_cache.rebuild(locked.folders, locked.database.ledger)
     return report(group, f"replayed {sum(map(len, sets)):,} file(s)")
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Protocol
 
-from incoming_pipeline.commands.load import Loader, loading, try_to_start
+from incoming_pipeline.commands.load import Loader, loading, refresh_cache, try_to_start
 from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.driver import Observer
@@ -136,6 +136,7 @@ class Run:
             if not (state := feed_state(self._project, group)).next_key:
                 if "start" in state.stall.causes:
                     try_to_start(self._project, group)
+                refresh_cache(group)
                 break
             if state.settles_in:
                 # A file that came in time is waited out, but not one that is still growing.

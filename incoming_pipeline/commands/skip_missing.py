@@ -34,7 +34,7 @@ def skip_missing(
         folders, state = locked.folders, feed_state(project, group, locked=True)
         if state.claim or state.blocked:
             raise Refused(f"{group.name} has a file to deal with first. See: incoming status")
-        if not ledger_cache.exists(folders):
+        if not ledger_cache.is_current(folders):
             ledger_cache.rebuild(folders, locked.database.ledger)
         moment, numbers = _parse(group, what)
         if numbers:

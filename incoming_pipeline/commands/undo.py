@@ -55,12 +55,11 @@ def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
     confirm("\n  ".join(["This removes, leaving what SQL made of them:", *map(str, planned)]))
     with lock_idle_feed(project, group) as locked:
         database = locked.database
-        with database.transaction():
+        with ledger_cache.rebuilt_after(locked), database.transaction():
             if _plan(locked, str(planned[0].entry.id), by_id=True) != planned:
                 raise Refused("Those rows have changed meanwhile. Run the command again.")
             removed = sum(_remove(database, each) for each in planned)
             mark_undone(database.ledger, [each.entry.id for each in planned], "undone")
-        ledger_cache.rebuild(locked.folders, database.ledger)
     return report(group, f"removed {removed:,} rows of {', '.join(r.entry.label for r in planned)}")
 
 

@@ -1,20 +1,50 @@
 """Keeping true what a feed's folder caches of the ledger, for `status` and the sensors."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Ledger
 from incoming_pipeline.delivery.claim_file import read_claim
-from incoming_pipeline.delivery.states import WERE_REJECTED, Claim
+from incoming_pipeline.delivery.states import WERE_REJECTED, Claim, Delivery
+from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders.archives import is_another_projects
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.folders.notes import LedgerSummary, RuleQueue
+from incoming_pipeline.folders.notes import RECENT_KEPT, LedgerSummary, Recent, RuleQueue
+from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.model.ledger import EITHER, Entry
 
 
-def exists(folders: GroupFolders) -> bool:
-    return all(LedgerSummary.read(member.state) for member in folders.of.values())
+def is_current(folders: GroupFolders) -> bool:
+    return all(LedgerSummary.of(feed).is_current for feed in folders.group.feeds)
+
+
+def is_behind(feed: Feed, summary: LedgerSummary) -> bool:
+    """Whether the ledger may have deliveries that it lacks. A new feed has neither."""
+    if summary.is_current:
+        return False
+    with suppress(OSError), os.scandir(Folders(feed.path).archive) as archives:
+        return bool(summary.last_id) or any(archives)
+    return bool(summary.last_id)
+
+
+@contextmanager
+def rebuilt_after(locked: Locked) -> Iterator[None]:
+    """For a change to finished deliveries. If it is killed, the cache says that it is behind."""
+    for member in locked.folders.of.values():
+        if summary := LedgerSummary.read(member.state):
+            summary.is_current = False
+            summary.write(member.state)
+    try:
+        yield
+    except IncomingError:
+        with suppress(IncomingError, OSError):
+            rebuild(locked.folders, locked.database.ledger)
+        raise
+    rebuild(locked.folders, locked.database.ledger)
 
 
 def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
@@ -26,8 +56,40 @@ def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
     for feed in folders.group.feeds:
         known = LedgerSummary.of(feed)
         own = [e for e in finished if e.feed == feed.name and not is_another_projects(feed, e)]
-        summary = LedgerSummary(last_id=known.last_id, notices=_notices(known, own, ledger))
+        summary = LedgerSummary(
+            is_current=True, last_id=known.last_id, notices=_notices(known, own, ledger)
+        )
+        summary.add_recent(_recent(own, ledger))
         _add(folders, feed.name, summary, own).write(folders.of[feed.name].state)
+
+
+def _recent(entries: Sequence[Entry], ledger: Ledger) -> Iterator[Recent]:
+    """The latest deliveries, and the latest that has loaded."""
+    deliveries = [entry for entry in entries if not entry.is_correction]
+    loaded = [entry for entry in deliveries if entry.status == "loaded"]
+    latest = [*loaded[-1:], *deliveries[-RECENT_KEPT:]]
+    fixed = ledger.closures.fixed({entry.id for entry in latest if entry.rows_rejected})
+    for entry in latest:
+        if entry.id in fixed:
+            rows = entry.rows_loaded + fixed[entry.id]
+            entry = replace(entry, rows_loaded=rows, rows_rejected=_open_rejects(entry, ledger))
+        yield Recent.of(entry)
+
+
+def _open_rejects(entry: Entry, ledger: Ledger) -> int:
+    return len({reject.line for reject in ledger.closures.rejects(entry.id) if not reject.fixed_by})
+
+
+def recent_of(claim: Claim, feed: str) -> list[Recent]:
+    """A claim's latest deliveries to this feed, with the outcomes that it gives them."""
+    own = [delivery for delivery in claim.deliveries if delivery.feed == feed][-RECENT_KEPT:]
+    return [_as_recent(claim, delivery) for delivery in own]
+
+
+def _as_recent(claim: Claim, delivery: Delivery) -> Recent:
+    recent = Recent.of(claim.entry(delivery))
+    has_committed = delivery.outcome in ("loaded", "duplicate")
+    return recent._replace(at=(has_committed and delivery.committed_at) or recent.at)
 
 
 def _notices(known: LedgerSummary, entries: Sequence[Entry], ledger: Ledger) -> list[str]:
@@ -36,7 +98,7 @@ def _notices(known: LedgerSummary, entries: Sequence[Entry], ledger: Ledger) -> 
     if not (latest and latest.status == "loaded" and any(e.is_correction for e in entries)):
         return known.notices
     others = [notice for notice in known.notices if not notice.endswith(WERE_REJECTED)]
-    still_open = len({r.line for r in ledger.closures.rejects(latest.id) if not r.fixed_by})
+    still_open = _open_rejects(latest, ledger)
     return others + [f"{latest.label}: {still_open:,} {WERE_REJECTED}"] * bool(still_open)
 
 
@@ -44,6 +106,11 @@ def add(folders: GroupFolders, entries: Sequence[Entry]) -> None:
     for name in {entry.feed for entry in entries}:
         # A cache that is gone stays gone until it is rebuilt: half of one would mislead.
         if summary := LedgerSummary.read(folders.of[name].state):
+            summary.add_recent(
+                Recent.of(entry)
+                for entry in entries
+                if entry.feed == name and not entry.is_correction
+            )
             _add(folders, name, summary, entries).write(folders.of[name].state)
 
 
@@ -53,6 +120,7 @@ def add_finished(folders: GroupFolders, claim: Claim) -> None:
     for name, latest in {delivery.feed: delivery for delivery in claim.deliveries}.items():
         if summary := LedgerSummary.read(folders.of[name].state):
             summary.notices = [f"{latest.label}: {notice}" for notice in latest.all_notices]
+            summary.add_recent(recent_of(claim, name))
             # The ledger was checked before any commit but that of `recover`.
             agrees = summary.archive_checked_ns is not None and not claim.is_recovered
             summary.archive_checked_ns = _changed_ns(folders.of[name]) if agrees else None

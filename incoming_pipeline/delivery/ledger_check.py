@@ -185,14 +185,14 @@ def go_on_without(locked: Locked) -> list[str]:
                 passed_over(id, feed, archive, note)
                 for id, archive in enumerate(sorted(lost, key=lambda each: each.at), first_id)
             ]
-            ledger.record_all(entries)
-            ledger_cache.add(locked.folders, entries)
+            with ledger_cache.rebuilt_after(locked):
+                ledger.record_all(entries)
             lines.append(
                 f"{feed.name}: going on without {len(lost):,} file(s) that the ledger had lost, "
                 f"such as {entries[0].label}. They stay in Archive."
             )
             announce_notice(locked.project, feed, lines[-1])
-    if not ledger_cache.exists(locked.folders):
+    if not ledger_cache.is_current(locked.folders):
         ledger_cache.rebuild(locked.folders, ledger)
     for feed in locked.group.feeds:
         ledger_cache.note_agreement(feed, ledger)

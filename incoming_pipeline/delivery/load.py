@@ -98,6 +98,7 @@ def _set_instants(work: Work) -> None:
 
 def _final_entry(work: Work, feed: Feed, delivery: Delivery, is_written: bool) -> Entry:
     entry = work.claim.entry(delivery)
+    delivery.committed_at = entry.loaded_at
     return replace(entry, rule_status="pending") if is_written and feed.is_raw else entry
 
 

@@ -117,6 +117,8 @@ class Delivery(BaseModel):
     """What its load did to the table."""
     valid_from: datetime | None = None
     """When its changes enter the table's history."""
+    committed_at: datetime | None = None
+    """The ledger's `loaded_at`, which may be long before it is archived."""
     note: str | None = None
     notices: list[str] = []
     table: str | None = None
@@ -255,7 +257,7 @@ class Claim(BaseModel):
         for delivery in self.deliveries:
             delivery.will_load(None)
             delivery.counts, delivery.replaces, delivery.notices = Counts(), [], []
-            delivery.changed_rows = delivery.valid_from = None
+            delivery.changed_rows = delivery.valid_from = delivery.committed_at = None
             delivery.fingerprint = delivery.error_name = delivery.rejects_name = None
 
     def adopt(self, entries: Mapping[int, Entry]) -> None:
@@ -265,7 +267,7 @@ class Claim(BaseModel):
             counts = Counts(entry.rows_loaded, entry.rows_rejected, entry.rows_skipped)
             vars(delivery).update(outcome=entry.status, note=None, counts=counts)
             delivery.changed_rows, delivery.valid_from = entry.changed, entry.valid_from
-            delivery.original = None
+            delivery.original, delivery.committed_at = None, entry.loaded_at
 
     def unblock(self, *, forced: bool) -> None:
         self._become(State.PAUSED)

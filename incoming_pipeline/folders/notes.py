@@ -1,17 +1,20 @@
 """The small files in a feed's `.state`, from which `status` and the sensors know its state."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.model.ledger import Entry, Status
 
 StallSource = Literal["folder", "start", "origin"]
+
+RECENT_KEPT = 20
 
 _NEVER = datetime.fromtimestamp(0, UTC)
 
@@ -41,13 +44,37 @@ class Note(BaseModel):
             file.write(self.model_dump_json().encode())
 
 
+class Recent(NamedTuple):
+    """One of a feed's latest deliveries. Its counts take its corrections into account."""
+
+    id: int
+    file_name: str
+    status: Status
+    at: datetime
+    rows_loaded: int
+    rows_rejected: int
+    run_id: str | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        at, counts = entry.loaded_at or _NEVER, (entry.rows_loaded, entry.rows_rejected)
+        return cls(entry.id, entry.file_name, entry.status, at, *counts, entry.run_id)
+
+
 class LedgerSummary(Note):
     """What is needed of the ledger where no database may be opened."""
 
     FILE_NAME = "memory.json"
 
+    is_current: bool = False
+    """False if an earlier release wrote it, or the ledger may have changed since."""
+    recent: list[Recent] = []
+    """Oldest first."""
+    last_loaded: Recent | None = None
+    """The latest delivery that has loaded and was not undone, however long ago."""
     last_number: int | None = None
     last_loaded_at: datetime | None = None
+    """For deadlines, which a delivery meets even if it is undone later."""
     excused_at: datetime | None = None
     """When a person last gave up on a missing file."""
     dates: set[datetime] = set()
@@ -78,6 +105,13 @@ class LedgerSummary(Note):
             self.excused_at = entry.loaded_at
         if in_group and entry.file_time and entry.status == "loaded":
             self.dates.add(entry.file_time)
+
+    def add_recent(self, deliveries: Iterable[Recent]) -> None:
+        """One that is known already is replaced."""
+        known = [*filter(None, [self.last_loaded]), *self.recent, *deliveries]
+        in_order = sorted({each.id: each for each in known}.values())
+        self.recent = in_order[-RECENT_KEPT:]
+        self.last_loaded = next((each for each in in_order[::-1] if each.status == "loaded"), None)
 
 
 class Disagreement(Note):
@@ -168,6 +202,7 @@ class RuleQueue(Note):
 
     pending: list[str] = []
     failed: dict[str, str] = {}
+    failed_since: datetime | None = None
 
     def any_due(self, feed: Feed) -> bool:
         held = [None, *(feed.rule_for(name) for name in self.failed)]

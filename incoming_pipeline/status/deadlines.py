@@ -37,6 +37,18 @@ def missed_deadline(feed: Feed, now: datetime) -> datetime | None:
     return None if loaded or excused else deadline
 
 
+def next_deadline(feed: Feed, after: datetime) -> datetime:
+    local = after.astimezone(ZoneInfo(feed.timezone))
+    return next(CronSim(str(feed.expect), local)).astimezone(UTC)
+
+
+def overdue_since(feed: Feed, summary: LedgerSummary, missed: datetime) -> datetime:
+    """The first of the deadlines that it has missed in a row, where that is known."""
+    met = summary.last_loaded_at and next_deadline(feed, summary.last_loaded_at)
+    settled = max(filter(None, [met, summary.excused_at]), default=None)
+    return min(next_deadline(feed, settled), missed) if settled else missed
+
+
 def overdue_reason(feed: Feed, group: str, deadline: datetime) -> str:
     day = deadline.astimezone(ZoneInfo(feed.timezone)).date()
     return (

@@ -46,7 +46,7 @@ def test_a_blocked_feed_exits_1_even_with_an_empty_input(site):
     assert (run.returncode, status.returncode, as_json.returncode) == (1, 1, 1)
     assert "incoming retry f" in run.stderr
     assert status.stdout.splitlines()[:3] == [
-        "FEED  STATE    WAITING",
+        "FEED  STATE    WAITING  LAST FILE  LOADED AT (UTC)",
         "f     blocked        0",
         "    In Input, not matching *.csv: notes\\x1b[2J.txt",
     ]

@@ -63,8 +63,8 @@ def load_correction(locked: Locked, copy: Path, name: str, lost: Archived | None
     entry = _begin(locked, feed, path, name, lost)
     counts = Counts(loaded, len(wrong), outcome.dismissed + closed_before)
     closing = [verdict for verdict in verdicts if verdict.closes]
-    entry = _commit(locked, entry, closing, counts, is_recovered=bool(lost))
-    ledger_cache.rebuild(locked.folders, ledger)
+    with ledger_cache.rebuilt_after(locked):
+        entry = _commit(locked, entry, closing, counts, is_recovered=bool(lost))
     return replace(outcome, entry=entry)
 
 

@@ -1,0 +1,173 @@
+"""Every feed at one moment, as `status`, its JSON, the metrics and the board show it.
+
+It needs no database, and changes nothing.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from incoming_pipeline.config import Feed, Project
+from incoming_pipeline.delivery import ledger_cache
+from incoming_pipeline.delivery.states import Step
+from incoming_pipeline.folders.arrivals import Listing
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import Disagreement, LedgerSummary, Recent
+from incoming_pipeline.folders.origin_notes import OriginState
+from incoming_pipeline.model.names import printable, shown
+from incoming_pipeline.status.deadlines import next_deadline, overdue_since
+from incoming_pipeline.status.feed_state import FeedState, Word, feed_state
+from incoming_pipeline.status.notices import notices
+
+NEEDS_A_PERSON = ("blocked", "stalled", "overdue")
+_UNMATCHED_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class FeedReport:
+    name: str
+    state: Word
+    reason: str | None
+    since: datetime | None = None
+    """When it came into this state, where that is known."""
+    group: str | None = None
+    settings: Feed | None = None
+    waiting: int = 0
+    oldest_waiting_since: datetime | None = None
+    unmatched: Sequence[str] = ()
+    unmatched_at_origin: Sequence[str] = ()
+    notices: Sequence[str] = ()
+    next_deadline: datetime | None = None
+    knows_deliveries: bool = False
+    """If not, the next two are empty until the ledger has been read again."""
+    recent: Sequence[Recent] = ()
+    """Oldest first, with the one that blocks it."""
+    last_loaded: Recent | None = None
+    stopped_at: int | None = None
+    """The id of the delivery that blocks it."""
+    run_id: str | None = None
+    """The run that took its latest delivery."""
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.state in NEEDS_A_PERSON
+
+    @property
+    def unmatched_lines(self) -> list[str]:
+        """A sentence for each place with files that match no pattern."""
+        places = {"In Input": self.unmatched, "At the origin": self.unmatched_at_origin}
+        pattern = self.settings and self.settings.pattern
+        return [
+            f"{place}, not matching {pattern}: {_first_few(names)}"
+            for place, names in places.items()
+            if names
+        ]
+
+
+def _first_few(names: Sequence[str]) -> str:
+    first, rest = names[:_UNMATCHED_SHOWN], names[_UNMATCHED_SHOWN:]
+    return ", ".join(map(shown, first)) + (f" and {len(rest)} more" if rest else "")
+
+
+def project_report(project: Project) -> list[FeedReport]:
+    now = datetime.now(UTC)
+    states = (feed_state(project, group, now) for group in project.groups.values())
+    return [_report(project, state, each, now) for state in states for each in state.listings]
+
+
+def report_as_json(feeds: Sequence[FeedReport]) -> str:
+    return json.dumps({"feeds": [_for_json(feed) for feed in feeds]}, indent=2)
+
+
+def _for_json(feed: FeedReport) -> dict[str, object]:
+    keys = ("name", "state", "waiting", "reason", "group")
+    lists = ("unmatched", "unmatched_at_origin", "notices")
+    last = feed.last_loaded
+    return {key: getattr(feed, key) for key in (*keys, *lists)} | {
+        "last_file": last.file_name if last else None,
+        "last_loaded_at": last.at.isoformat() if last else None,
+    }
+
+
+def _report(project: Project, state: FeedState, listing: Listing, now: datetime) -> FeedReport:
+    feed, claim = listing.feed, state.claim
+    summary, at_origin = _summary(state, feed), OriginState()
+    with suppress(OSError):
+        at_origin = OriginState.of(feed)
+    recent = summary.recent if summary else []
+    oldest, word = _oldest_arrival(listing), state.of_feed(feed.name)
+    return FeedReport(
+        name=feed.name,
+        state=word,
+        reason=state.reason,
+        since=_since(state, feed, word, oldest or at_origin.since),
+        group=state.group.name if state.group.is_declared else None,
+        settings=feed,
+        waiting=len(listing.waiting),
+        oldest_waiting_since=oldest,
+        unmatched=[printable(name) for name in listing.unmatched],
+        unmatched_at_origin=at_origin.unmatched,
+        notices=notices(project, feed),
+        next_deadline=next_deadline(feed, now) if feed.expect else None,
+        knows_deliveries=summary is not None,
+        recent=recent,
+        last_loaded=summary.last_loaded if summary else None,
+        stopped_at=claim.deliveries[0].id if claim and state.blocked else None,
+        run_id=(claim and claim.run_id) or next((r.run_id for r in recent[::-1] if r.run_id), None),
+    )
+
+
+def _summary(state: FeedState, feed: Feed) -> LedgerSummary | None:
+    """With the deliveries in hand whose outcome is known. None if it cannot be trusted."""
+    try:
+        summary = LedgerSummary.of(feed)
+    except OSError:
+        return None
+    if "folder" in state.stall.causes and not summary.is_current:
+        return None
+    # It holds until the `replay` that has the lock commits.
+    is_being_changed = state.busy and summary.recent
+    if ledger_cache.is_behind(feed, summary) and not is_being_changed:
+        return None
+    if claim := state.claim:
+        in_hand = ledger_cache.recent_of(claim, feed.name)
+        if claim.done >= Step.LOAD:
+            summary.add_recent(in_hand)
+        elif state.blocked and claim.has_failed:
+            failed = {"status": "failed", "at": claim.claimed_at, "rows_loaded": 0}
+            summary.add_recent(each._replace(**failed) for each in in_hand)  # type: ignore[arg-type]
+    return summary
+
+
+def _oldest_arrival(listing: Listing) -> datetime | None:
+    times = []
+    for name in listing.waiting:
+        # A load may have taken it since.
+        with suppress(OSError):
+            times.append(listing.arrival(name).since)
+    return min(times, default=None)
+
+
+def _since(state: FeedState, feed: Feed, word: Word, arrived: datetime | None) -> datetime | None:
+    if state.blocked:
+        return _blocked_since(state)
+    match word:
+        case "blocked":
+            return state.rules.failed_since
+        case "stalled":
+            return state.stall.since
+        case "overdue":
+            return overdue_since(feed, LedgerSummary.of(feed), state.overdue[feed.name])
+        case "idle":
+            return None
+    return state.claim.claimed_at if state.claim else arrived
+
+
+def _blocked_since(state: FeedState) -> datetime | None:
+    folders = GroupFolders(state.group)
+    for path in (*(each.blocked for each in folders.of.values()), Disagreement.path(folders.state)):
+        with suppress(OSError):
+            return datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    return state.claim.claimed_at if state.claim else None
