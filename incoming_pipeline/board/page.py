@@ -1,0 +1,86 @@
+"""From the report of every feed to the page."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from incoming_pipeline.board.chart import chart
+from incoming_pipeline.board.links import DagsterLinks
+from incoming_pipeline.board.reasons import Line, lines_of
+from incoming_pipeline.config import Project
+from incoming_pipeline.model.names import clock, shown, without_escapes
+from incoming_pipeline.status.report import NEEDS_A_PERSON, FeedReport, project_report
+
+_STATES = (*NEEDS_A_PERSON, "loading", "waiting", "idle")
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters.update(chart=chart, clock=clock, shown=shown, count="{:,}".format)
+
+
+@dataclass(frozen=True)
+class Row:
+    feed: FeedReport
+    reason: list[Line]
+    notices: list[str]
+    same_reason_as: str | None
+    """The member of its group under which the reason stands already."""
+
+
+def render_page(
+    project: Project, links: DagsterLinks, *, mistake: str | None, daemon_is_alive: bool
+) -> bytes:
+    feeds, now = sorted(project_report(project), key=_urgency), datetime.now(UTC)
+    rows, counts = list(_rows(feeds)), Counter[str](feed.state for feed in feeds)
+    html = _TEMPLATES.get_template("board.html").render(
+        project=project.root.name,
+        urgent=[row for row in rows if row.feed.needs_a_person],
+        others=[row for row in rows if not row.feed.needs_a_person],
+        counts={state: counts[state] for state in _STATES if counts[state]},
+        with_notices=sum(bool(row.notices) for row in rows),
+        mistake=mistake,
+        daemon_is_alive=daemon_is_alive,
+        links=links,
+        now=now,
+        span=partial(_span, now),
+    )
+    return without_escapes(html).encode(errors="backslashreplace")
+
+
+def _urgency(feed: FeedReport) -> tuple[int, bool, str, str]:
+    has_notices = bool(feed.notices or feed.unmatched or feed.unmatched_at_origin)
+    is_quiet = feed.state == "idle" and not has_notices
+    return _STATES.index(feed.state), is_quiet, feed.group or feed.name, feed.name
+
+
+def _rows(feeds: Sequence[FeedReport]) -> Iterator[Row]:
+    first_members: dict[str, str] = {}
+    for feed in feeds:
+        group = feed.group or feed.name
+        first = first_members.setdefault(group, feed.name)
+        lines = []
+        if feed.reason:
+            members = {other.name for other in feeds if other.group == group}
+            lines = lines_of(feed.reason, {group, *members})
+        notices = [*feed.notices, *feed.unmatched_lines]
+        yield Row(feed, lines, notices, None if first == feed.name else first)
+
+
+def _span(now: datetime, moment: datetime) -> str:
+    """The time between the two, roughly."""
+    minutes = int(abs((now - moment).total_seconds()) // 60)
+    if minutes >= 48 * 60:
+        return f"{minutes // (24 * 60)} days"
+    if minutes >= 2 * 60:
+        return f"{minutes // 60} h"
+    return f"{minutes} min" if minutes else "under 1 min"
