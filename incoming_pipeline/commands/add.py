@@ -2,9 +2,8 @@
 
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,8 +16,9 @@ from incoming_pipeline.commands.infer.flags import with_password
 from incoming_pipeline.config import Feed, Project, load_project
 from incoming_pipeline.config.editing import with_feed
 from incoming_pipeline.config.fetch import Decrypt
+from incoming_pipeline.config.files import contents
 from incoming_pipeline.config.problems import problems
-from incoming_pipeline.config.source import Source
+from incoming_pipeline.config.source import Source, unset_in
 from incoming_pipeline.config.values import Name
 from incoming_pipeline.databases import connect
 from incoming_pipeline.folders import arrivals, atomic, lock
@@ -48,9 +48,13 @@ def add(
 ) -> Added:
     """Changes nothing unless the file would load. With no `ask`, what is in doubt stays text."""
     is_named, name = name is not None, _valid(feed_name(path.name) if name is None else name)
-    for feed in project.feeds.values():
+    for feed in project.all_feeds.values():
         if feed.name.casefold() == name.casefold():
-            return _added_before(project, feed, path)
+            return _added_before(project, project.feed(feed.name), path)
+    for group in project.broken.values():
+        # It may have a feed of this name, whose Input would get the file.
+        if group.is_file:
+            group.require_valid()
     inherited = _default_format(project)
     given = inherited | with_password(format, project.root)
     with readable(path, key, project.root, _default_keys(project)) as (plain, keys):
@@ -60,9 +64,9 @@ def add(
         k: v for k, v in proposal.format.items() if k in format or k not in inherited
     }
     lines = proposal.lines(name, keys)
-    with _draft(project, lines) as (draft, _):
-        arrivals.check_deliverable(draft.feed(name), path)
-        checked = [*_about_the_table(draft, name, is_named), *check_file(draft, name, path)]
+    draft, _ = _draft(project, lines)
+    arrivals.check_deliverable(draft.feed(name), path)
+    checked = [*_about_the_table(draft, name, is_named), *check_file(draft, name, path)]
     _write_and_deliver(project, name, lines, path)
     return Added(name, lines, checked)
 
@@ -92,13 +96,20 @@ def _is_waiting(feed: Feed, path: Path) -> bool:
 
 def _default_format(project: Project) -> dict[str, object]:
     """What the new feed will inherit, less what only its own file can tell."""
-    format = Source(project.path).data.get("defaults", {}).get("format", {})
+    format = _default(project, "format")
     return {key: value for key, value in format.items() if key not in ("delimiter", "sheet")}
 
 
 def _default_keys(project: Project) -> Decrypt:
-    settings = Source(project.path).data.get("defaults", {}).get("decrypt")
-    return Decrypt.model_validate(settings or {})
+    return Decrypt.model_validate(_default(project, "decrypt"))
+
+
+def _default(project: Project, setting: str) -> dict[str, object]:
+    """From the main file, where the new feed goes."""
+    defaults = Source(project.path, contents(project.path)).data.get("defaults", {})
+    for mistake in unset_in(defaults.get(setting)):
+        raise ConfigError(mistake)
+    return defaults.get(setting) or {}
 
 
 def _about_the_table(project: Project, name: str, is_named: bool) -> list[str]:
@@ -114,30 +125,24 @@ def _about_the_table(project: Project, name: str, is_named: bool) -> list[str]:
     return [f"The table {table} exists already, and the feed loads into it."]
 
 
-@contextmanager
-def _draft(project: Project, lines: list[str]) -> Iterator[tuple[Project, bytes]]:
-    """The project with the feed, and its feeds.yaml. It is read from where paths mean the same."""
+def _draft(project: Project, lines: list[str]) -> tuple[Project, bytes]:
+    """The project with the feed, and its feeds.yaml."""
     try:
         content = with_feed(project.path.read_bytes().decode(), lines).encode()
     except UnicodeDecodeError:
         raise ConfigError(f"Save {project.path} as UTF-8, then add the file again.") from None
-    temporary = atomic.temporary_in(project.root)
     try:
-        temporary.touch(0o600)
-        temporary.write_bytes(content)
-        yield replace(load_project(temporary), path=project.path), content
+        return load_project(project.path, content), content
     except ConfigError as error:
-        where = f"With the new feed, {project.path}"
-        raise ConfigError(str(error).replace(str(temporary), where)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
+        raise ConfigError(f"With the new feed, {error}") from None
 
 
 def _write_and_deliver(project: Project, name: str, lines: list[str], path: Path) -> None:
     """The file goes first: if this is cut short, the same command finds it there and goes on."""
     (home := project.root / ".incoming").mkdir(exist_ok=True)
     # Drafted again under the lock, as feeds.yaml may have changed while the file was checked.
-    with lock.hold(home / "add.lock"), _draft(project, lines) as (draft, content):
+    with lock.hold(home / "add.lock"):
+        draft, content = _draft(project, lines)
         feed = draft.feed(name)
         delivered = None if _is_waiting(feed, path) else arrivals.deliver(feed, path)
         config = project.path.resolve()

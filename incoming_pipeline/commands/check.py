@@ -27,11 +27,15 @@ _REJECTS_SHOWN = 5
 
 def check_project(project: Project) -> None:
     """What reading feeds.yaml leaves unchecked."""
+    project.require_valid()
     for feed in project.feeds.values():
         import_plugins(feed)
-    for number, url in enumerate(project.alerts, 1):
-        if not is_destination(url.get_secret_value()):
-            raise ConfigError(f"{project.path}: alerts[{number}] is not a URL that Apprise knows.")
+    destinations = {f"{project.path}: alerts": project.alerts}
+    destinations |= {f"{name}: alerts": feed.alerts for name, feed in project.feeds.items()}
+    for where, urls in destinations.items():
+        for number, url in enumerate(urls, 1):
+            if not is_destination(url.get_secret_value()):
+                raise ConfigError(f"{where}[{number}] is not a URL that Apprise knows.")
 
 
 def check_file(project: Project, name: str, path: Path, *, diff: bool = False) -> list[str]:

@@ -20,6 +20,8 @@ class Group(Settings):
 class Document(Settings):
     """feeds.yaml"""
 
+    include: Texts = ()
+    """Globs for more files, each with feeds, groups and defaults of its own."""
     databases: dict[str, SecretStr] = Field(default_factory=dict)
     """SQLAlchemy URLs by name. ${VAR} comes from the environment or .env."""
     max_parallel_feeds: int = Field(default=4, ge=1)

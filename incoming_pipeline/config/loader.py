@@ -3,23 +3,18 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from pydantic import SecretStr, ValidationError
-
-from incoming_pipeline.config.document import Document
-from incoming_pipeline.config.feed import Feed
+from incoming_pipeline.config import files
+from incoming_pipeline.config.conflicts import find_conflicts
+from incoming_pipeline.config.entries import read_databases, read_entries
 from incoming_pipeline.config.groups import build_groups
-from incoming_pipeline.config.origins import check_origins, merged_fetch
-from incoming_pipeline.config.problems import problems
-from incoming_pipeline.config.project import Project, nearest
-from incoming_pipeline.config.source import Location, Source
-from incoming_pipeline.config.urls import DatabaseUrl
+from incoming_pipeline.config.project import Project
+from incoming_pipeline.config.settings_file import read_included, read_main
+from incoming_pipeline.config.source import Source
 from incoming_pipeline.model.errors import ConfigError
 
 CONFIG_NAME = "feeds.yaml"
 CONFIG_VARIABLE = "INCOMING_CONFIG"
-DEFAULT_DATABASE = "duckdb:///warehouse.duckdb"
 
 
 def find_config(given: Path | None = None, also_in: Iterable[Path] = ()) -> Path:
@@ -35,99 +30,38 @@ def find_config(given: Path | None = None, also_in: Iterable[Path] = ()) -> Path
     )
 
 
-def load_project(path: Path) -> Project:
-    source = Source(path.absolute())
-    try:
-        document = Document.model_validate(source.data)
-    except ValidationError as error:
-        raise _report(source, problems(error)) from None
-    databases = _databases(source, document)
-    feeds = _feeds(source, document)
-    for feed in feeds.values():
-        if feed.database not in databases:
-            hint = nearest(feed.database, [*databases])
-            raise source.error(("feeds", feed.name, "database"), f"it is not in databases. {hint}")
-    _check_earlier_names(source, feeds)
-    _check_folders(source, feeds.values())
-    check_origins(source, document.defaults.fetch, feeds.values())
+def load_project(path: Path, draft: bytes | None = None) -> Project:
+    """Raises only for a mistake that concerns every feed. `draft` replaces the file's text."""
+    path = path.absolute()
+    text = files.contents(path) if draft is None else draft
+    main, document = read_main(Source(path, text))
+    texts = files.included_contents(path, document.include)
+    included, databases = read_included(main, texts), read_databases(main)
+    feeds, declared = read_entries(main, included, databases)
+    find_conflicts(feeds.values())
+    groups = build_groups(feeds, declared)
+    usable = {feed.name for group in groups if not group.mistake for feed in group.feeds}
+    mistakes = [
+        *(mistake for mistake in databases.values() if isinstance(mistake, str)),
+        *(mistake for file in included for mistake in file.mistakes),
+        *(mistake for entry in (*feeds.values(), *declared.values()) for mistake in entry.mistakes),
+    ]
     project = Project(
-        path=source.path,
-        feeds=feeds,
-        groups=build_groups(source, feeds, document.groups, databases),
+        path=path,
+        feeds={name: entry.feed for name, entry in feeds.items() if name in usable},
+        groups={group.name: group for group in groups if not group.mistake},
+        broken={group.name: group for group in groups if group.mistake},
+        mistakes=tuple(dict.fromkeys(mistakes)),
+        include=document.include,
+        included={
+            name: None if file.mistakes or isinstance(content, OSError) else content
+            for (name, content), file in zip(texts.items(), included, strict=True)
+        },
+        stamp=files.stamp(path, text, texts),
         max_parallel_feeds=document.max_parallel_feeds,
         alerts=document.alerts,
         logging=document.logging,
         retain_runs=document.retain_runs,
     )
-    _check_tables(source, project)
+    project.require_valid()
     return project
-
-
-def _report(source: Source, found: Iterable[tuple[Location, str]]) -> ConfigError:
-    return ConfigError("\n".join(source.describe(*problem) for problem in found))
-
-
-def _databases(source: Source, document: Document) -> dict[str, DatabaseUrl]:
-    databases = {}
-    for name, url in {"default": SecretStr(DEFAULT_DATABASE), **document.databases}.items():
-        try:
-            databases[name] = DatabaseUrl.parse(name, url.get_secret_value(), source.path.parent)
-        except ValueError as error:
-            raise source.error(("databases", name), str(error)) from None
-    return databases
-
-
-def _feeds(source: Source, document: Document) -> dict[str, Feed]:
-    feeds: dict[str, Feed] = {}
-    found: list[tuple[Location, str]] = []
-    for name in document.feeds or {}:
-        settings = _merge(source.data.get("defaults", {}), source.data["feeds"][name] or {})
-        try:
-            feeds[name] = Feed.model_validate(
-                {**settings, "name": name, "root": source.path.parent}
-            )
-        except ValidationError as error:
-            found.extend(problems(error, ("feeds", name)))
-    if found:
-        raise _report(source, found)
-    return feeds
-
-
-def _merge(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    nested = {
-        key: defaults[key] | value
-        for key, value in own.items()
-        if isinstance(value, dict) and defaults.get(key)
-    }
-    return defaults | own | nested | {"fetch": merged_fetch(defaults, own)}
-
-
-def _check_earlier_names(source: Source, feeds: dict[str, Feed]) -> None:
-    owners = {name: name for name in feeds}
-    for feed in feeds.values():
-        for name in feed.was:
-            if name in owners:
-                problem = f"the ledger of {name} belongs to the feed {owners[name]}. Remove it"
-                raise source.error(("feeds", feed.name, "was"), problem)
-            owners[name] = feed.name
-
-
-def _check_tables(source: Source, project: Project) -> None:
-    for feed in project.feeds.values():
-        if feed.needs_its_own_table and (rivals := project.rivals_of(feed)):
-            problem = (
-                f"{rivals[0].name} writes to {feed.table_name} too, but snapshot, changes, "
-                "replace_by and history need a table to themselves. Give each feed its own"
-            )
-            raise source.error(("feeds", feed.name, "table"), problem)
-
-
-def _check_folders(source: Source, feeds: Iterable[Feed]) -> None:
-    owners: dict[Path, str] = {}
-    for feed in sorted(feeds, key=lambda feed: len(feed.path.resolve().parts)):
-        folder = feed.path.resolve()
-        for taken in (folder, *folder.parents):
-            if taken in owners:
-                problem = f"{taken} is the folder of {owners[taken]}. Give each feed its own"
-                raise source.error(("feeds", feed.name, "folder"), problem)
-        owners[folder] = feed.name

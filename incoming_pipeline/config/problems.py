@@ -11,7 +11,7 @@ from incoming_pipeline.config.feed import Archive, FeedSettings, Rule
 from incoming_pipeline.config.fetch import Decrypt, Fetch
 from incoming_pipeline.config.format import Format
 from incoming_pipeline.config.project import nearest
-from incoming_pipeline.config.source import Location
+from incoming_pipeline.config.source import Location, Problem
 from incoming_pipeline.config.values import SettingError, Settings
 
 _NESTED: dict[str | int, type[Settings]] = {
@@ -35,7 +35,7 @@ _WORDING = {
 }
 
 
-def problems(error: ValidationError, prefix: Location = ()) -> Iterator[tuple[Location, str]]:
+def problems(error: ValidationError, prefix: Location = ()) -> Iterator[Problem]:
     for detail in error.errors():
         location = (*prefix, *(part for part in detail["loc"] if part != "[key]"))
         cause = detail.get("ctx", {}).get("error")

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from incoming_pipeline.config import files
 from incoming_pipeline.config.feed import Feed
 from incoming_pipeline.config.urls import DatabaseUrl
 from incoming_pipeline.model.errors import ConfigError
@@ -28,6 +29,19 @@ class FeedGroup:
     keys: Mapping[str, str] = field(default_factory=dict)
     """Each member's column for withholding."""
     after_sql: tuple[str, ...] = ()
+    mistake: str | None = None
+    """What in the settings stalls it. Its feeds may then have only the settings that name them."""
+    knows_tables: bool = True
+    """False if the mistake hides which tables it writes to, or how."""
+    is_file: bool = False
+    """It stands for an included file whose feeds cannot be told."""
+
+    def require_valid(self) -> None:
+        if self.mistake:
+            raise ConfigError(f"{self.name} is stalled: {self.mistake}")
+
+    def may_use(self, database: DatabaseUrl) -> bool:
+        return not self.knows_tables or self.database.place in ("", database.place)
 
     def feed(self, name: str) -> Feed:
         return next(feed for feed in self.feeds if feed.name == name)
@@ -57,7 +71,16 @@ class Project:
     path: Path
     feeds: Mapping[str, Feed]
     groups: Mapping[str, FeedGroup]
-    """In an order where each comes after those that it waits for."""
+    """Those that can load, each after those that it waits for. `feeds` has their members."""
+    broken: Mapping[str, FeedGroup]
+    """Those that a mistake in the settings stalls."""
+    mistakes: tuple[str, ...]
+    """Each once, also those that stall no feed."""
+    include: tuple[str, ...]
+    included: Mapping[str, bytes | None] = field(repr=False)
+    """Each included file's text, or None if a mistake spoils the whole file."""
+    stamp: str
+    """What `current_stamp` gave when the settings were read."""
     max_parallel_feeds: int
     alerts: tuple[SecretStr, ...]
     logging: Mapping[str, Any]
@@ -67,16 +90,42 @@ class Project:
     def root(self) -> Path:
         return self.path.parent
 
+    @cached_property
+    def all_groups(self) -> Mapping[str, FeedGroup]:
+        return {**self.groups, **self.broken}
+
+    @cached_property
+    def all_feeds(self) -> Mapping[str, Feed]:
+        return {feed.name: feed for group in self.all_groups.values() for feed in group.feeds}
+
+    def current_stamp(self) -> str:
+        """It changes with the main file, with .env, and with the files that `include` matches."""
+        included = files.included_contents(self.path, self.include)
+        return files.stamp(self.path, files.contents(self.path), included)
+
+    def require_valid(self) -> None:
+        """For a command that is about the whole project, once it has served the other feeds."""
+        if self.mistakes:
+            stalled = f"Stalled until that is mended: {', '.join(self.broken)}."
+            raise ConfigError("\n".join([*self.mistakes, *([stalled] if self.broken else [])]))
+
     def group_of(self, name: str) -> FeedGroup:
-        """The group of this name, or that of this feed."""
-        if name in self.groups:
-            return self.groups[name]
-        for group in self.groups.values():
+        """The group of this name, or that of this feed. Raises if its settings stall it."""
+        group = self.any_group_of(name)
+        group.require_valid()
+        return group
+
+    def any_group_of(self, name: str) -> FeedGroup:
+        if name in self.all_groups:
+            return self.all_groups[name]
+        for group in self.all_groups.values():
             if any(feed.name == name for feed in group.feeds):
                 return group
-        raise ConfigError(
-            f"{self.path} has no feed {name}. {nearest(name, [*self.feeds, *self.groups])}"
-        )
+        if unread := [group.mistake or "" for group in self.broken.values() if group.is_file]:
+            maybe = f"There is no feed {name}, unless it is in a file that cannot be read."
+            raise ConfigError("\n".join([maybe, *unread]))
+        known = [*self.all_feeds, *self.all_groups]
+        raise ConfigError(f"{self.path} has no feed {name}. {nearest(name, known)}")
 
     def feed(self, name: str) -> Feed:
         if name not in self.feeds:
@@ -85,22 +134,30 @@ class Project:
         return self.feeds[name]
 
     def feeds_on(self, database: DatabaseUrl) -> list[Feed]:
-        """Those of this database, by whichever name `databases` has for it."""
-        place = database.file or database.secret
-        groups = (
-            g for g in self.groups.values() if (g.database.file or g.database.secret) == place
-        )
+        """Those of this database, and those whose settings are too spoiled to rule it out."""
+        groups = (group for group in self.all_groups.values() if group.may_use(database))
         return [feed for group in groups for feed in group.feeds]
 
-    def rivals_of(self, feed: Feed) -> list[Feed]:
-        """The other feeds of its table, but for those that only append beside it."""
+    def sharers_of(self, feed: Feed) -> list[Feed]:
+        """The other feeds that write to its table, or may."""
         return [
             other
             for other in self.feeds_on(self.group_of(feed.name).database)
             if other.name != feed.name
-            and other.has_table(feed.table_name)
-            and {other.mode, feed.mode} != {"append"}
+            and (other.has_table(feed.table_name) or other.name in self._of_unknown_table)
         ]
+
+    def rivals_of(self, feed: Feed) -> list[Feed]:
+        """Those, but for the ones that only append beside it."""
+        return [
+            other
+            for other in self.sharers_of(feed)
+            if {other.mode, feed.mode} != {"append"} or other.name in self._of_unknown_table
+        ]
+
+    @cached_property
+    def _of_unknown_table(self) -> set[str]:
+        return {feed.name for g in self.broken.values() if not g.knows_tables for feed in g.feeds}
 
     def folders_without_a_feed(self) -> list[Path]:
         """Under feeds/, where a feed's folder is by default."""
@@ -111,7 +168,10 @@ class Project:
 
     @cached_property
     def _default_folders(self) -> set[str]:
-        top, paths = (self.root / "feeds").resolve(), [feed.path for feed in self.feeds.values()]
+        top, paths = (
+            (self.root / "feeds").resolve(),
+            [feed.path for feed in self.all_feeds.values()],
+        )
         places = [*paths, *(path.resolve() for path in paths)]
         return {place.name for place in places if place.parent in (top, self.root / "feeds")}
 

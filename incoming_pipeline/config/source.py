@@ -1,7 +1,8 @@
-"""The text of feeds.yaml as plain data, with the line of every setting."""
+"""The text of a file of settings as plain data, with the line of every setting."""
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,9 +13,13 @@ from dotenv import dotenv_values
 from incoming_pipeline.model.errors import ConfigError
 
 Location = tuple[str | int, ...]
+Problem = tuple[Location, str]
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
-_WITH_VARIABLES = ("databases", "alerts", "logging", "params", "folder", "fetch", "decrypt")
+_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<fallback>(?:\$\{\w+\}|[^}])*))?\}")
+_WITH_VARIABLES = (
+    *("databases", "alerts", "logging"),
+    *("params", "folder", "table", "fetch", "decrypt"),
+)
 
 
 def variables(folder: Path) -> dict[str, str | None]:
@@ -22,19 +27,41 @@ def variables(folder: Path) -> dict[str, str | None]:
     return {**dotenv_values(folder / ".env"), **os.environ}
 
 
+class Unset(str):
+    """A value whose variable is not set. That is a mistake only for whoever needs the value."""
+
+    message: str
+
+
+def unset_in(data: object) -> Iterator[str]:
+    """The message of each such value."""
+    if isinstance(data, Unset):
+        yield data.message
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from unset_in(item)
+
+
 class Source:
     """Scalars stay text, for the models to read, so YAML cannot turn `007` or `no` into others."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, text: bytes | OSError, main: "Source | None" = None) -> None:
+        """`main` is the file that includes this one."""
+        self.path, self._main = path, main
+        self.unset: dict[Location, str] = {}
+        """The message for each value whose variable is not set."""
+        self.repeated: list[Problem] = []
+        """The keys that are written twice."""
         self._lines: dict[Location, int] = {(): 1}
-        self._variables = variables(path.parent)
+        self._variables: Mapping[str, str | None] = (
+            main._variables if main else variables(path.parent)
+        )
+        if isinstance(text, OSError):
+            raise ConfigError(f"Cannot read {path}: {text.strerror}.")
         try:
-            self._loader = yaml.CSafeLoader(path.read_bytes())
+            self._loader = yaml.CSafeLoader(text)
             node = self._loader.get_single_node()
             self.data = (node and self._build(node, ())) or {}
-        except OSError as error:
-            raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise ConfigError(
@@ -46,19 +73,22 @@ class Source:
         except RecursionError:
             raise ConfigError(f"{path} has an alias that contains itself. Remove it.") from None
 
+    def place(self, location: Location) -> str:
+        """The file and the line of a setting, which a feed may have from the defaults."""
+        if location in self._lines:
+            return f"{self.path}, line {self._lines[location]}"
+        if location[0] == "feeds" and len(location) > 2:
+            inherited = ("defaults", *location[2:])
+            for source in filter(None, (self, self._main)):
+                if inherited in source._lines:
+                    return source.place(inherited)
+        return self.place(location[:-1])
+
     def describe(self, location: Location, problem: str) -> str:
-        """A problem with the line and the name of the setting that has it."""
-        found = location
-        while found not in self._lines:
-            inherited = ("defaults", *found[2:])
-            is_inherited = found[0] == "feeds" and len(found) > 2 and inherited in self._lines
-            found = inherited if is_inherited else found[:-1]
+        """A problem with the place and the name of the setting that has it."""
         setting = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in location)[1:]
         sentence = problem if problem.endswith((".", "?")) else f"{problem}."
-        return f"{self.path}, line {self._lines[found]}: {setting or 'the top level'}: {sentence}"
-
-    def error(self, location: Location, problem: str) -> ConfigError:
-        return ConfigError(self.describe(location, problem))
+        return f"{self.place(location)}: {setting or 'the top level'}: {sentence}"
 
     def _build(self, node: yaml.Node, location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)
@@ -73,24 +103,37 @@ class Source:
             return None
         is_password = setting == "format" and location[-1] == "password"
         if is_password or setting in _WITH_VARIABLES:
-            return _VARIABLE.sub(lambda match: self._variable(match, location), node.value)
+            return self._filled_in(node.value, location)
         return node.value
 
     def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
-        written: set[str] = set()
+        written: dict[str, int] = {}
         for key, _ in node.value:
-            self._lines[*location, str(key.value)] = key.start_mark.line + 1
-            if str(key.value) in written:
-                raise self.error((*location, str(key.value)), "it is written twice. Remove one")
-            written.add(str(key.value))
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in written:
+                problem = f"it is written twice, here and on line {written[name]}. Remove one"
+                self.repeated.append(((*location, name), problem))
+            written[name] = self._lines[*location, name] = line
         merged = yaml.MappingNode(node.tag, list(node.value))
         self._loader.flatten_mapping(merged)
         return {str(k.value): self._build(v, (*location, str(k.value))) for k, v in merged.value}
 
-    def _variable(self, match: re.Match[str], location: Location) -> str:
-        value = self._variables.get(match[1])
+    def _filled_in(self, text: str, location: Location) -> str:
+        try:
+            return _VARIABLE.sub(self._variable, text)
+        except KeyError as error:
+            unset, problem = Unset(text), "is not set. Export it, or put it in .env"
+            unset.message = self.describe(location, f"{error.args[0]} {problem}")
+            self.unset[location] = unset.message
+            return unset
+
+    def _variable(self, match: re.Match[str]) -> str:
+        value = self._variables.get(match["name"])
+        # As in a shell, the fallback stands in for an empty variable too.
+        if not value and match["fallback"] is not None:
+            return _VARIABLE.sub(self._variable, match["fallback"])
         if value is None:
-            raise self.error(location, f"{match[1]} is not set. Export it, or put it in .env")
+            raise KeyError(match["name"])
         before, after = match.string[: match.start()], match.string[match.end() :]
         is_password = re.search(r"://[^/@]*:$", before) and after.startswith("@")
         return quote(value, safe="") if is_password else value

@@ -28,6 +28,16 @@ class DatabaseUrl:
     separate_ledger: bool = False
     """Whether a ledger may be started though another schema has one."""
 
+    @property
+    def place(self) -> Path | str:
+        """Equal for one database, by whichever name. It is empty if the URL is unknown."""
+        return self.file or self.secret
+
+    @classmethod
+    def unknown(cls, name: str) -> Self:
+        """For a feed whose settings do not say where its database is."""
+        return cls(name, backend="", secret="")
+
     @classmethod
     def parse(cls, name: str, url: str, root: Path) -> Self:
         match = _URL.fullmatch(url)

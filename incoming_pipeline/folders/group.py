@@ -35,6 +35,8 @@ class GroupFolders:
         self.rules_lock = self.state / "rules.lock"
 
     def make(self, *, anew: bool = False) -> None:
+        """Every lock begins here, so nothing is done to a feed whose settings stall it."""
+        self.group.require_valid()
         for feed in self.group.feeds:
             mounts.make_folders(feed, anew=anew)
 

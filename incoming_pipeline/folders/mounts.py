@@ -6,16 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from incoming_pipeline.config import Feed
+from incoming_pipeline.config.files import STATE_FOLDER
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import KnownFolder
 from incoming_pipeline.model.errors import FolderUnusable
 
-OUTSIDE = ".incoming-state"
-
 
 def outside_state(root: Path, name: str) -> Path:
     """Beside feeds.yaml: what must be known of a feed when its folder is not there."""
-    return root / OUTSIDE / name
+    return root / STATE_FOLDER / name
 
 
 def require_folder(feed: Feed) -> None:

@@ -15,6 +15,8 @@ from incoming_pipeline.model.names import shown
 
 def notices(project: Project, feed: Feed) -> list[str]:
     """Those that are true of the feed's folder, and of its latest delivery."""
+    if feed.name not in project.feeds:
+        return []
     with suppress(OSError):
         return [*folder_notices(project, feed).values(), *LedgerSummary.of(feed).notices]
     return []
@@ -22,6 +24,8 @@ def notices(project: Project, feed: Feed) -> list[str]:
 
 def folder_notices(project: Project, feed: Feed) -> dict[str, str]:
     """By the place that each is about, where files lie that no feed will load."""
+    if feed.name not in project.feeds:
+        return {}
     folders, found = Folders(feed.path), {}
     move = f"To load them, move them into {folders.input}"
     with suppress(OSError):
@@ -32,12 +36,14 @@ def folder_notices(project: Project, feed: Feed) -> dict[str, str]:
             if name := _first_file_below(folder):
                 found[folder.name] = f"Files lie in a subfolder of Input, such as {name}. {move}"
         found |= {f"origin/{key}": text for key, text in OriginState.of(feed).notices.items()}
-    for folder in project.folders_without_a_feed():
+    # Their feeds may be in a file that cannot be read.
+    is_unsure = any(group.is_file for group in project.broken.values())
+    for folder in () if is_unsure else project.folders_without_a_feed():
         with suppress(OSError):
             names = sorted(files_in(Folders(folder).input) + files_in(Folders(folder).process))
             if names and _likely_owner(project, names[0]).name == feed.name:
                 was = f"If its feed was renamed, set was: {shown(folder.name)}. Otherwise move"
-                advice = "Move" if folder.name in project.feeds else was
+                advice = "Move" if folder.name in project.all_feeds else was
                 found[str(folder)] = (
                     f"{shown(str(folder))} has files, such as {shown(names[0])}, and no feed. "
                     f"{advice} them into a feed's Input."

@@ -8,7 +8,9 @@ from incoming_pipeline.model.errors import ConfigError
 
 def load(tmp_path, text):
     (tmp_path / "feeds.yaml").write_text(text, "utf-8")
-    return load_project(tmp_path / "feeds.yaml")
+    project = load_project(tmp_path / "feeds.yaml")
+    project.require_valid()
+    return project
 
 
 def feed_with(*lines):

@@ -9,7 +9,9 @@ def write_project(folder, **document):
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "feeds.yaml"
     path.write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
-    return load_project(path)
+    project = load_project(path)
+    project.require_valid()
+    return project
 
 
 def make_feed(folder, **settings):

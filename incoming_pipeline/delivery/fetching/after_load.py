@@ -34,6 +34,9 @@ def finished_files(
     """Those that have left Process, and that each other feed which takes them has fetched too."""
     if not feed.fetch or feed.fetch.after_load == "leave":
         return []
+    # A feed whose settings cannot be read may take the same files.
+    if project.broken:
+        return []
     done = known.fetched - fetched.versions_in_hand(Folders(feed.path))
     files = [file for id, file in listing.deliveries.items() if id in done]
     for other in listings.feeds_on_server(project, feed) if files else ():

@@ -1,0 +1,95 @@
+"""What two feeds may not share. Both are stalled, unless it is plain whose mistake it is."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from incoming_pipeline.config.entries import FeedEntry
+
+_OWN_ASSETS = ("claimed_file", "validated_frame", "loaded_table", "archived_file", "table")
+
+
+def find_conflicts(entries: Collection[FeedEntry]) -> None:
+    entries = [entry for entry in entries if not entry.is_file]
+    for find in (_earlier_names, _folders, _origins, _tables, _asset_keys):
+        find(entries)
+
+
+def _stall_both(entry: FeedEntry, other: FeedEntry, problem: str, *setting: str) -> None:
+    entry.add(problem, *setting)
+    other.mistakes.append(entry.mistakes[-1])
+
+
+def _name(other: FeedEntry, entry: FeedEntry) -> str:
+    """With its place, if that is in another file."""
+    return other.feed.name + ("" if other.source is entry.source else f" ({other.place})")
+
+
+def _earlier_names(entries: Collection[FeedEntry]) -> None:
+    owners = {entry.feed.name: entry for entry in entries}
+    for entry in entries:
+        for name in entry.feed.was:
+            if owner := owners.get(name):
+                problem = f"the ledger of {name} belongs to the feed {_name(owner, entry)}"
+                _stall_both(entry, owner, f"{problem}. Remove it", "was")
+            owners.setdefault(name, entry)
+
+
+def _folders(entries: Collection[FeedEntry]) -> None:
+    owners: dict[Path, FeedEntry] = {}
+    folders = [(entry.feed.path.resolve(), entry) for entry in entries]
+    for folder, entry in sorted(folders, key=lambda each: len(each[0].parts)):
+        for taken in filter(owners.__contains__, (folder, *folder.parents)):
+            owner = owners[taken]
+            problem = f"{taken} is the folder of {_name(owner, entry)}. Give each feed its own"
+            if taken == folder:
+                _stall_both(entry, owner, problem, "folder")
+            elif entry.feed.folder:
+                entry.add(problem, "folder")
+            elif not owner.mistakes:
+                holds = f"it holds the folder of {_name(entry, owner)}"
+                owner.add(f"{holds}. Give each feed its own", "folder")
+        owners.setdefault(folder, entry)
+
+
+def _origins(entries: Collection[FeedEntry]) -> None:
+    moved_to = {
+        (feed.server, feed.origin.path_of(feed.fetch.move_to)): entry
+        for entry in entries
+        if (feed := entry.feed).fetch and feed.fetch.move_to and feed.origin
+    }
+    for entry in entries if moved_to else ():
+        feed = entry.feed
+        if feed.origin and (mover := moved_to.get((feed.server, feed.origin.path))):
+            moves = f"the after_load of {_name(mover, entry)} moves files there"
+            entry.add(f"{moves}, so no feed may fetch from it", "fetch", "url")
+
+
+def _tables(entries: Collection[FeedEntry]) -> None:
+    writers: dict[object, list[FeedEntry]] = defaultdict(list)
+    for entry in entries:
+        if entry.knows_table and entry.database.place:
+            writers[entry.database.place, entry.feed.table_name.casefold()].append(entry)
+    for sharing in writers.values():
+        if owner := next((entry for entry in sharing if entry.feed.needs_its_own_table), None):
+            for other in (entry for entry in sharing if entry is not owner):
+                problem = (
+                    f"{_name(other, owner)} writes to {owner.feed.table_name} too, but snapshot, "
+                    "changes, replace_by and history need a table to themselves. "
+                    "Give each feed its own"
+                )
+                _stall_both(owner, other, problem, "table")
+
+
+def _asset_keys(entries: Collection[FeedEntry]) -> None:
+    """The loser takes its default key, since Dagster would refuse all definitions otherwise."""
+    owners: dict[tuple[str, ...], FeedEntry] = {
+        (entry.feed.name, asset): entry for entry in entries for asset in _OWN_ASSETS
+    }
+    for entry in entries:
+        if (key := entry.feed.asset_key) and key != (entry.feed.name, "table"):
+            if owner := owners.get(key):
+                problem = f"{'/'.join(key)} is an asset of {_name(owner, entry)}. Choose another"
+                entry.add(problem, "asset_key")
+                entry.feed = entry.feed.model_copy(update={"asset_key": None})
+            owners.setdefault(key, entry)

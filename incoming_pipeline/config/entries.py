@@ -1,0 +1,221 @@
+"""The feeds, groups and databases as they are written, each with its own mistakes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from incoming_pipeline.config.document import Group
+from incoming_pipeline.config.feed import Feed, FeedSettings
+from incoming_pipeline.config.problems import problems
+from incoming_pipeline.config.project import nearest
+from incoming_pipeline.config.settings_file import SettingsFile, as_name, check, mapping, merge
+from incoming_pipeline.config.source import Location, Problem, Source, unset_in
+from incoming_pipeline.config.urls import DatabaseUrl
+from incoming_pipeline.config.values import Name
+
+DEFAULT_DATABASE = "duckdb:///warehouse.duckdb"
+
+_WHOM_TO_TELL = ("owners", "alerts", "alert_after")
+_OF_A_STAND_IN = (
+    *("folder", "was", "pattern", "database", "table"),
+    *("mode", "key", "operation", "replace_by", "history"),
+    *("description", "asset_key", *_WHOM_TO_TELL),
+)
+"""What must be known of a feed that cannot load: what is its own, and whom to tell."""
+_NAME = TypeAdapter[str](Name)
+
+
+@dataclass(kw_only=True)
+class Entry:
+    source: Source
+    at: Location
+    mistakes: list[str] = field(default_factory=list)
+
+    @property
+    def place(self) -> str:
+        return self.source.place(self.at)
+
+    def describe(self, problem: str, *setting: str) -> str:
+        return self.source.describe((*self.at, *setting), problem)
+
+    def add(self, problem: str, *setting: str) -> None:
+        self.mistakes.append(self.describe(problem, *setting))
+
+
+@dataclass(kw_only=True)
+class FeedEntry(Entry):
+    feed: Feed
+    """If the settings are not valid, a stand-in with those that can be read."""
+    database: DatabaseUrl
+    knows_table: bool = True
+    is_file: bool = False
+
+
+@dataclass(kw_only=True)
+class GroupEntry(Entry):
+    settings: Group
+
+
+def read_databases(main: SettingsFile) -> dict[str, DatabaseUrl | str]:
+    """Each one's URL, or its mistake."""
+    source, found = main.source, dict[str, DatabaseUrl | str]()
+    for name, url in {"default": DEFAULT_DATABASE, **main.entries("databases")}.items():
+        try:
+            text = url if isinstance(url, str) else ""
+            found[name] = next(unset_in(url), None) or DatabaseUrl.parse(
+                name, text, source.path.parent
+            )
+        except ValueError as error:
+            found[name] = source.describe(("databases", name), str(error))
+    return found
+
+
+def read_entries(
+    main: SettingsFile, included: list[SettingsFile], databases: dict[str, DatabaseUrl | str]
+) -> tuple[dict[str, FeedEntry], dict[str, GroupEntry]]:
+    feeds: dict[str, FeedEntry] = {}
+    groups: dict[str, GroupEntry] = {}
+    # What a file had earlier may have moved to another since.
+    for file in sorted([main, *included], key=lambda file: file.is_copy):
+        for name, own in file.entries("feeds").items():
+            if not (file.is_copy and name in feeds):
+                _put(feeds, _feed(main, file, name, own, databases))
+        for name, own in file.entries("groups").items():
+            if not (file.is_copy and name in groups):
+                _put(groups, _group(file, name, own))
+    for file in included:
+        if file.mistakes and not file.entries("feeds"):
+            entry = _for_a_file(main, file, [*feeds, *groups])
+            feeds[entry.feed.name] = entry
+    return feeds, groups
+
+
+def _put(known: dict[str, Any], entry: FeedEntry | GroupEntry) -> None:
+    written = str(entry.at[1])
+    try:
+        name = _NAME.validate_python(written)
+    except ValidationError as error:
+        name = as_name(written)
+        entry.add(next(problems(error))[1])
+    if isinstance(entry, FeedEntry) and name != written:
+        entry.feed = entry.feed.model_copy(update={"name": name})
+    if (first := known.setdefault(name, entry)) is not entry:
+        twice = entry.describe(f"this name is used in {first.place} too. Rename one of them")
+        first.mistakes += [twice, *entry.mistakes]
+        if isinstance(entry, GroupEntry):
+            first.settings = Group.model_construct(
+                feeds=(*first.settings.feeds, *entry.settings.feeds)
+            )
+        else:
+            first.knows_table = False
+
+
+def _feed(
+    main: SettingsFile,
+    file: SettingsFile,
+    name: str,
+    own: object,
+    databases: dict[str, DatabaseUrl | str],
+) -> FeedEntry:
+    source, at, own = file.source, ("feeds", name), {} if own is None else own
+    found = [*_within(at, source.repeated), *check(source, FeedSettings, own, at)]
+    inherited = file.defaults
+    if "fetch" not in mapping(own) and not mapping(inherited.get("fetch")).get("url"):
+        inherited = inherited | {"fetch": None}
+    settings = (
+        inherited | mapping(own) if found or file.mistakes else merge(inherited, mapping(own))
+    )
+    unset = [*unset_in(settings)] if source.unset or main.source.unset else []
+    identity: dict[str, Any] = {"name": name, "root": main.source.path.parent}
+    feed = None
+    if not (found or unset or file.mistakes):
+        try:
+            feed = Feed.model_validate(settings | identity)
+        except ValidationError as error:
+            found = [*problems(error, at)]
+    doubted = set[str]()
+    if feed is None:
+        readable = _readable(settings)
+        feed = Feed.model_construct(**identity, **readable)
+        doubted = {*settings} - {*readable} | _meant(found, own)
+    entry = FeedEntry(
+        source=source,
+        at=at,
+        mistakes=[*file.mistakes, *(source.describe(*problem) for problem in found), *unset],
+        feed=feed,
+        database=DatabaseUrl.unknown(feed.database),
+        knows_table=doubted.isdisjoint(["table", "mode"]),
+    )
+    if "database" not in doubted:
+        _find_database(entry, databases)
+    return entry
+
+
+def _find_database(entry: FeedEntry, databases: dict[str, DatabaseUrl | str]) -> None:
+    name = entry.feed.database
+    if name not in databases:
+        entry.add(f"it is not in databases. {nearest(name, [*databases])}", "database")
+    elif isinstance(found := databases[name], str):
+        entry.mistakes.append(found)
+    else:
+        entry.database = found
+
+
+def _within(at: Location, found: Iterable[Problem]) -> Iterator[Problem]:
+    return (problem for problem in found if problem[0][: len(at)] == at)
+
+
+def _readable(settings: dict[str, Any]) -> dict[str, Any]:
+    found = {}
+    for key in settings.keys() & _OF_A_STAND_IN:
+        value = settings[key]
+        if key == "alerts" and isinstance(value, list):
+            value = [url for url in value if not any(unset_in(url))]
+        try:
+            if not any(unset_in(value)):
+                found[key] = getattr(FeedSettings.model_validate({key: value}), key)
+        except ValidationError:
+            continue
+    return found
+
+
+def _meant(found: list[Problem], own: object) -> set[str]:
+    """The settings that say where rows go, if a misspelt or misplaced key may be one of them."""
+    settings = ["database", "table", "mode"]
+    if not isinstance(own, dict):
+        return {*settings}
+    return {near for at, _ in found for near in get_close_matches(str(at[-1]), settings, n=1)}
+
+
+def _for_a_file(main: SettingsFile, file: SettingsFile, taken: list[str]) -> FeedEntry:
+    """A file whose feeds cannot be told stands for them, under a name made from its path."""
+    root, path = main.source.path.parent, file.source.path
+    name = as_name(str(path.relative_to(root)) if path.is_relative_to(root) else path.name)
+    while name in taken:
+        name += "_"
+    whom = {key: value for key, value in file.defaults.items() if key in _WHOM_TO_TELL}
+    return FeedEntry(
+        source=file.source,
+        at=(),
+        mistakes=[*file.mistakes],
+        feed=Feed.model_construct(name=name, root=root, **_readable(whom)),
+        database=DatabaseUrl.unknown(""),
+        knows_table=False,
+        is_file=True,
+    )
+
+
+def _group(file: SettingsFile, name: str, own: object) -> GroupEntry:
+    source, at = file.source, ("groups", name)
+    found = [*_within(at, source.repeated), *check(source, Group, own, at)]
+    listed = mapping(own).get("feeds")
+    members = tuple(map(str, listed)) if isinstance(listed, list) else ()
+    return GroupEntry(
+        source=source,
+        at=at,
+        mistakes=file.mistakes[:] or [source.describe(*problem) for problem in found],
+        settings=Group.model_construct(feeds=members) if found else Group.model_validate(own),
+    )

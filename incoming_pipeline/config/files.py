@@ -1,0 +1,62 @@
+"""The files that hold a project's settings, and what is remembered of the included ones."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+STATE_FOLDER = ".incoming-state"
+"""Beside feeds.yaml."""
+COPIES = Path(STATE_FOLDER, "included.json")
+"""The last sound text of each included file, which tells whose feeds a spoiled one holds."""
+
+Copies = TypeAdapter(dict[str, str])
+
+
+def contents(path: Path) -> bytes | OSError:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        return error
+
+
+def included_contents(main: Path, patterns: Iterable[str]) -> dict[str, bytes | OSError]:
+    """Each file once, by its path from the main file's folder."""
+    found: dict[str, bytes | OSError] = {}
+    seen = {os.path.realpath(main)}
+    for pattern in patterns:
+        for name in _matches(main.parent, os.path.normpath(Path(pattern).expanduser())):
+            if (real := os.path.realpath(main.parent / name)) not in seen:
+                seen.add(real)
+                found[name] = contents(main.parent / name)
+    return found
+
+
+def _matches(root: Path, pattern: str) -> list[str]:
+    """A folder that is missing is no empty one: the files that it had are named, and then fail."""
+    if not glob.has_magic(pattern):
+        return [pattern]
+    folder = next(parent for parent in Path(pattern).parents if not glob.has_magic(str(parent)))
+    if os.access(root / folder, os.R_OK | os.X_OK):
+        return sorted(glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
+    had = [name for name in read_copies(root) if fnmatchcase(name, pattern.replace("**/", ""))]
+    return had or [pattern]
+
+
+def stamp(main: Path, text: bytes | OSError, included: Mapping[str, bytes | OSError]) -> str:
+    """It differs as soon as any of these files does, or .env."""
+    dotenv = main.parent / ".env"
+    # Some secret managers make it a pipe, which gives its bytes only once.
+    files = [text, contents(dotenv) if os.path.isfile(dotenv) else b"", [*included.items()]]  # noqa: PTH113
+    return hashlib.sha256(repr(files).encode()).hexdigest()[:16]
+
+
+def read_copies(root: Path) -> dict[str, str]:
+    with suppress(OSError, ValidationError):
+        return Copies.validate_json((root / COPIES).read_bytes())
+    return {}

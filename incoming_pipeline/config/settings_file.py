@@ -1,0 +1,128 @@
+"""The main file and the included ones, each checked as far as it concerns all its feeds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from incoming_pipeline.config.document import Document
+from incoming_pipeline.config.files import read_copies
+from incoming_pipeline.config.origins import merged_fetch, without_a_host
+from incoming_pipeline.config.problems import problems
+from incoming_pipeline.config.source import Location, Problem, Source
+from incoming_pipeline.config.values import Settings
+from incoming_pipeline.model.errors import ConfigError
+
+_INCLUDED_KEYS = ("feeds", "groups", "defaults")
+_BY_NAME = ("feeds", "groups", "databases")
+"""A mistake in one of their entries concerns that entry alone."""
+
+
+@dataclass
+class SettingsFile:
+    source: Source
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """Its own, laid over the main file's."""
+    mistakes: list[str] = field(default_factory=list)
+    """Those that stall all its feeds."""
+    is_copy: bool = False
+    """Whether `source` is an earlier text of the file, which cannot be read now."""
+
+    def entries(self, key: str) -> dict[str, Any]:
+        return mapping(mapping(self.source.data).get(key))
+
+
+def mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "_", text).strip("_") or "_"
+
+
+def merge(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        key: merged_fetch(defaults[key], value) if key == "fetch" else defaults[key] | value
+        for key, value in own.items()
+        if isinstance(value, dict) and isinstance(defaults.get(key), dict)
+    }
+    return defaults | own | nested
+
+
+def check(source: Source, model: type[Settings], data: object, at: Location) -> list[Problem]:
+    """The problems of a part of a file. A value whose variable is not set has none yet."""
+    try:
+        model.model_validate(data)
+    except ValidationError as error:
+        return [
+            (location, problem)
+            for location, problem in problems(error, at)
+            if not any(unset[: len(location)] == location for unset in source.unset)
+            or problem.startswith("unknown key")
+        ]
+    return []
+
+
+def read_main(source: Source) -> tuple[SettingsFile, Document]:
+    """Raises for a mistake that concerns the whole project."""
+    file = _checked(source, {}, _top_level(source.data))
+    needed_by_all = (m for at, m in source.unset.items() if at[0] in ("alerts", "logging"))
+    if mistakes := [*file.mistakes, *needed_by_all]:
+        raise ConfigError("\n".join(mistakes))
+    rest = {key: value for key, value in source.data.items() if key not in _INCLUDED_KEYS}
+    return file, Document.model_validate(_top_level(rest))
+
+
+def read_included(main: SettingsFile, texts: Mapping[str, bytes | OSError]) -> list[SettingsFile]:
+    return [_included(main, name, text) for name, text in texts.items()]
+
+
+def _included(main: SettingsFile, name: str, text: bytes | OSError) -> SettingsFile:
+    root = main.source.path.parent
+    try:
+        file = _parsed(main, Source(root / name, text, main.source))
+    except ConfigError as error:
+        file = SettingsFile(Source(root / name, b"", main.source), main.defaults, [str(error)])
+    if file.mistakes and (copy := read_copies(root).get(name)):
+        with suppress(ConfigError):
+            earlier = _parsed(main, Source(root / name, copy.encode(), main.source))
+            feeds = file.entries("feeds") | earlier.entries("feeds")
+            earlier.source.data = mapping(earlier.source.data) | {"feeds": feeds}
+            return SettingsFile(earlier.source, earlier.defaults, file.mistakes, is_copy=True)
+    return file
+
+
+def _parsed(main: SettingsFile, source: Source) -> SettingsFile:
+    misplaced = [k for k in mapping(source.data) if k in Document.model_fields]
+    misplaced = [key for key in misplaced if key not in _INCLUDED_KEYS]
+    file = _checked(source, main.defaults, _top_level(source.data))
+    problem = f"an included file has only feeds, groups and defaults. Move it to {main.source.path}"
+    file.mistakes += [source.describe((key,), problem) for key in misplaced]
+    return file
+
+
+def _checked(source: Source, inherited: dict[str, Any], top_level: object) -> SettingsFile:
+    found = [*check(source, Document, top_level, ()), *_groups_without_members(source)]
+    found += [(at, p) for at, p in source.repeated if len(at) == 1 or at[0] not in _INCLUDED_KEYS]
+    found += [(at, p) for at, p in source.repeated if len(at) > 1 and at[0] == "defaults"]
+    own = mapping(mapping(source.data).get("defaults"))
+    defaults = inherited | own if found else merge(inherited, own)
+    found = found or [*without_a_host(own, defaults)]
+    return SettingsFile(source, defaults, [source.describe(*problem) for problem in found])
+
+
+def _top_level(data: object) -> object:
+    if not isinstance(data, dict):
+        return data
+    return {k: {} if k in _BY_NAME and isinstance(v, dict) else v for k, v in data.items()}
+
+
+def _groups_without_members(source: Source) -> Iterator[Problem]:
+    """Any feed may have been meant, and would then load without the others."""
+    for name, group in mapping(mapping(source.data).get("groups")).items():
+        members = mapping(group).get("feeds")
+        if not (isinstance(members, list) and members and all(isinstance(m, str) for m in members)):
+            yield ("groups", name, "feeds"), "list the members, such as feeds: [a, b]"
