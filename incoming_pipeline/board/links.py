@@ -1,7 +1,11 @@
 """Addresses in the Dagster UI, under the host name by which the browser reached the board."""
 
-from urllib.parse import quote, urlencode
+import json
+import shlex
+from collections.abc import Sequence
+from urllib.parse import quote
 
+from incoming_pipeline.board.reasons import Line
 from incoming_pipeline.orchestration.home import LOCATION
 from incoming_pipeline.status.report import FeedReport
 
@@ -19,16 +23,30 @@ class DagsterLinks:
             return f"{self.home}/runs/{quote(feed.run_id, safe='')}"
         return f"{self._job(feed, 'job')}/runs"
 
-    def launchpad(self, feed: FeedReport, verb: str) -> str:
-        """Of the retry or skip job. It names the delivery, so a late click acts on no other."""
+    def retry(self, feed: FeedReport) -> str:
+        return self._launchpad(feed, "retry", {})
+
+    def skip(self, feed: FeedReport, reason: Sequence[Line]) -> str:
+        """With no delivery in hand, it gives up on what the reason's own `skip` command does."""
+        settings = {"reason": ""}
+        for words in (shlex.split(line.command) for line in reason if line.command):
+            match words:
+                case [_, "skip", _, "--missing" | "--file" as flag, what, *_]:
+                    settings = {flag.removeprefix("--"): what, "reason": ""}
+        return self._launchpad(feed, "skip", {"reason": ""} if feed.stopped_at else settings)
+
+    def _launchpad(self, feed: FeedReport, verb: str, settings: dict[str, str]) -> str:
+        """It names the delivery that blocks the feed, so a late click acts on no other."""
+        if feed.stopped_at:
+            settings = {"delivery": str(feed.stopped_at), **settings}
         launchpad = f"{self._job(feed, verb)}/playground"
-        if feed.stopped_at is None:
+        if not settings:
             return launchpad
-        config = (
-            f"ops:\n  {feed.group or feed.name}__{verb}:\n    config:\n"
-            f"      delivery: {feed.stopped_at}\n"
-        ) + ('      reason: ""\n' if verb == "skip" else "")
-        return f"{launchpad}/setup?{urlencode({'config': config}, quote_via=quote)}"
+        lines = ["ops:", f"  {feed.group or feed.name}__{verb}:", "    config:"]
+        for name, value in settings.items():
+            lines.append(f"      {name}: {json.dumps(value, ensure_ascii=False)}")
+        config = quote("\n".join(lines), safe="")
+        return f"{launchpad}/setup?config={config}"
 
     def _job(self, feed: FeedReport, ending: str) -> str:
         return f"{self.home}/locations/{LOCATION}/jobs/{feed.group or feed.name}_{ending}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -25,7 +26,13 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters.update(chart=chart, clock=clock, shown=shown, count="{:,}".format)
+_TEMPLATES.filters.update(
+    chart=chart,
+    clock=clock,
+    shown=shown,
+    day_and_time="{:%d %b %H:%M} UTC".format,
+    count="{:,}".format,
+)
 
 
 @dataclass(frozen=True)
@@ -41,9 +48,9 @@ def render_page(
     project: Project, links: DagsterLinks, *, mistake: str | None, daemon_is_alive: bool
 ) -> bytes:
     feeds, now = sorted(project_report(project), key=_urgency), datetime.now(UTC)
-    rows, counts = list(_rows(feeds)), Counter[str](feed.state for feed in feeds)
+    rows, counts = list(_rows(feeds, project.root)), Counter[str](feed.state for feed in feeds)
     html = _TEMPLATES.get_template("board.html").render(
-        project=project.root.name,
+        folder=project.root,
         urgent=[row for row in rows if row.feed.needs_a_person],
         others=[row for row in rows if not row.feed.needs_a_person],
         counts={state: counts[state] for state in _STATES if counts[state]},
@@ -63,7 +70,11 @@ def _urgency(feed: FeedReport) -> tuple[int, bool, str, str]:
     return _STATES.index(feed.state), is_quiet, feed.group or feed.name, feed.name
 
 
-def _rows(feeds: Sequence[FeedReport]) -> Iterator[Row]:
+def _rows(feeds: Sequence[FeedReport], root: Path) -> Iterator[Row]:
+    def shortened(text: str) -> str:
+        """Paths start from the project's folder, which the page gives once."""
+        return text.replace(f" {root}/", " ")
+
     first_members: dict[str, str] = {}
     for feed in feeds:
         group = feed.group or feed.name
@@ -71,8 +82,8 @@ def _rows(feeds: Sequence[FeedReport]) -> Iterator[Row]:
         lines = []
         if feed.reason:
             members = {other.name for other in feeds if other.group == group}
-            lines = lines_of(feed.reason, {group, *members})
-        notices = [*feed.notices, *feed.unmatched_lines]
+            lines = lines_of(shortened(feed.reason), {group, *members})
+        notices = [*map(shortened, feed.notices), *feed.unmatched_lines]
         yield Row(feed, lines, notices, None if first == feed.name else first)
 
 
@@ -83,4 +94,4 @@ def _span(now: datetime, moment: datetime) -> str:
         return f"{minutes // (24 * 60)} days"
     if minutes >= 2 * 60:
         return f"{minutes // 60} h"
-    return f"{minutes} min" if minutes else "under 1 min"
+    return f"{minutes} min" if minutes else "< 1 min"

@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-# A reason quotes names and values from files. So that none can pass for advice, a command must
-# end a line that is not indented, name its own feed, and hold nothing that a shell would act on.
-_WORD = r"""(?:[\w./:=@%+,-]|"\.\.\."|'[^']*'|"'")+"""
-_ADVICE = re.compile(rf"(\S.*?:) (incoming [a-z]+ (\w+)(?: --{_WORD}(?: {_WORD})*| \d+)?)")
+# A reason quotes names and values from files, and none of those may pass for advice. So a command
+# ends a line that is not indented, names its own feed, holds nothing that a shell would act on,
+# and never answers its own question with --yes.
+_WORD = r"""(?!--yes)(?:[\w./:=@%+,-]|"\.\.\."|'[^']*'|"'")+"""
+_ADVICE = re.compile(rf"(\S.*?:) (incoming [a-z]+ (\w+)(?: (?=--|\d|FILE){_WORD}(?: {_WORD})*)?)")
 
 
 class Line(NamedTuple):
@@ -20,10 +21,9 @@ class Line(NamedTuple):
 
 def lines_of(reason: str, own_names: set[str]) -> list[Line]:
     """`own_names` are those of the feed, its group and the other members."""
-    lines = []
-    for text in reason.split("\n"):
-        advice = _ADVICE.fullmatch(text)
-        lines.append(
-            Line(advice[1], advice[2]) if advice and advice[3] in own_names else Line(text)
-        )
-    return lines
+    return [_line(text, own_names) for text in reason.split("\n")]
+
+
+def _line(text: str, own_names: set[str]) -> Line:
+    advice = _ADVICE.fullmatch(text)
+    return Line(advice[1], advice[2]) if advice and advice[3] in own_names else Line(text)

@@ -86,7 +86,7 @@ function copy(button) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const button = target.closest("button");
+  const button = target.closest("button, a");
   if (button?.matches("[data-copy]")) copy(button);
   if (button?.matches("[data-clear]")) changeFilter("", "");
   if (button?.matches("[data-show]")) {
