@@ -9,6 +9,7 @@ from incoming_pipeline.config.feed import Rule
 from incoming_pipeline.databases import Database, DuckDBFactory, connect
 from incoming_pipeline.delivery.connection import Connection, read_only
 from incoming_pipeline.delivery.states import move_rule
+from incoming_pipeline.delivery.stopping import is_stopping
 from incoming_pipeline.delivery.user_code import run_statements
 from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.group import GroupFolders
@@ -85,9 +86,13 @@ def run_rules(
     folders.make()
     with lock.hold(folders.rules_lock):
         try:
-            while due := _due(group.feeds[0], _unprocessed(group, connection.open())):
+            while not is_stopping() and (
+                due := _due(group.feeds[0], _unprocessed(group, connection.open()))
+            ):
                 for entry, rule in due:
-                    if not _run_rule(project, group, connection, entry, rule, run_id):
+                    if is_stopping() or not _run_rule(
+                        project, group, connection, entry, rule, run_id
+                    ):
                         break
                     done.append(entry.file_name)
             return done, _refresh(group, connection.open())

@@ -27,6 +27,7 @@ from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.folders.notes import Disagreement, RuleQueue
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
+from incoming_pipeline.reporting.alerts import announce_block
 from incoming_pipeline.reporting.logs import log
 from incoming_pipeline.status.feed_state import feed_state
 
@@ -77,6 +78,14 @@ def retry(
         locked.folders.unblock()
         log(logging.INFO, f"{group.name} is unblocked by retry", feed=group.name)
     return lines
+
+
+def resume_stopped(work: Work) -> None:
+    """What `retry` would do, for a claim whose run `serve` has killed. It needs no person."""
+    work.folders.clear_temporaries()
+    if recovery.committed_midway(work):
+        announce_block(work.project, work.group, messages.midway(work.group.name, work.claim))
+    _resume(work, work.group.name, force=False, is_named=False, corrected=None)
 
 
 def _empty_the_unused_folder(locked: Locked) -> None:

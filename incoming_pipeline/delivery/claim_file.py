@@ -5,19 +5,28 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from incoming_pipeline.delivery.states import Claim, Step
+from incoming_pipeline.delivery.states import Claim, State, Step
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.folders.notes import Note
 from incoming_pipeline.model.errors import FeedBlocked
 
 _NAME = "flight.json"
+
+
+class StoppedRuns(Note):
+    """The runs that `serve` had when it was told to stop. Only they can write to their claims."""
+
+    FILE_NAME = "stopped.json"
+
+    run_ids: frozenset[str] = frozenset()
 
 
 def read_claim(folders: GroupFolders) -> Claim | None:
     # A new member may have come first by name since the claim was recorded.
     for member in folders.of.values():
         with suppress(FileNotFoundError):
-            return _parse(folders, member.state / _NAME)
+            return _stopped_if_noted(folders, _parse(folders, member.state / _NAME))
     return None
 
 
@@ -29,6 +38,13 @@ def save_claim(folders: GroupFolders, claim: Claim, *, new: bool = False) -> Non
 def delete_claim(folders: GroupFolders) -> None:
     for member in reversed(folders.of.values()):
         atomic.remove(member.state / _NAME)
+
+
+def _stopped_if_noted(folders: GroupFolders, claim: Claim) -> Claim:
+    stopped = StoppedRuns.read(folders.state) or StoppedRuns()
+    if claim.run_id in stopped.run_ids and claim.state in (State.ACTIVE, State.PAUSED):
+        claim.stop()
+    return claim
 
 
 def _parse(folders: GroupFolders, path: Path) -> Claim:

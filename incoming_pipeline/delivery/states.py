@@ -10,13 +10,15 @@ whether anyone may go on with them (`state`):
     ACTIVE           complete   ACTIVE     a step has ended; FINISHED after the last
     ACTIVE           pause      PAUSED     the run ends in good order between two steps
     PAUSED           take_up    ACTIVE     any run goes on with it
+    ACTIVE, PAUSED   stop       STOPPED    `serve` is stopping, and may kill its run anywhere
     ACTIVE, PAUSED   fail       FAILED     the feed is blocked
     any              restart    the same   nothing committed, so the steps begin again
     any              adopt      the same   it committed, so only the archive step is left
-    any              unblock    PAUSED     a person has run `retry`
+    any              unblock    PAUSED     a person has run `retry`, or a run has met a STOPPED one
     any              finish     FINISHED   its files have left Process
 
-An ACTIVE claim whose feed's lock is free was interrupted, and blocks the feed as FAILED does.
+An ACTIVE claim whose feed's lock is free was interrupted, and blocks the feed as FAILED does. A
+STOPPED one blocks nothing: the next run asks the ledger where it stands, as `retry` would.
 
 The ledger says what became of each delivery. Until the commit, `outcome` is what it is to say:
 
@@ -69,6 +71,7 @@ STEPS = (Step.CLAIM, Step.VALIDATE, Step.LOAD, Step.ARCHIVE)
 class State(StrEnum):
     ACTIVE = "active"
     PAUSED = "paused"
+    STOPPED = "stopped"
     FAILED = "failed"
     FINISHED = "finished"
 
@@ -247,6 +250,10 @@ class Claim(BaseModel):
     def take_up(self, run_id: str | None) -> None:
         self._become(State.ACTIVE, only_from=[State.PAUSED])
         self.run_id = run_id
+
+    def stop(self) -> None:
+        self._become(State.STOPPED, only_from=[State.ACTIVE, State.PAUSED])
+        self.run_id = None
 
     def fail(self, reason: str, summary: str) -> None:
         self._become(State.FAILED, only_from=[State.ACTIVE, State.PAUSED])

@@ -8,6 +8,7 @@ import dagster as dg
 from incoming_pipeline.commands.load import Loader
 from incoming_pipeline.config import Feed, FeedGroup
 from incoming_pipeline.delivery.states import STEPS, Step
+from incoming_pipeline.delivery.stopping import is_stopping
 from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.orchestration import checks, metadata
@@ -103,7 +104,8 @@ def _materialize(context: dg.AssetExecutionContext, loader: Loader, step: Step) 
             yield from _check_results(context, loader, str(error))
         raise
     if work is None:
-        context.log.info(f"{key} had finished already, so nothing loads. See: incoming status")
+        why = "waits for the next start" if is_stopping() else "had finished already"
+        context.log.info(f"{key} {why}, so nothing loads. See: incoming status")
         return
     for delivery in work.claim.deliveries:
         asset, facts = (

@@ -3,6 +3,7 @@
 import gc
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,29 +29,30 @@ from incoming_pipeline.reporting import logs
 def build_definitions(config: str | Path | None = None) -> dg.Definitions:
     """The assets, jobs, sensors and schedules of a feeds.yaml, to merge with your own."""
     project = load_project(find_config(Path(config) if config else None))
+    return _definitions(project, list(project.groups.values()))
+
+
+def _definitions(project: Project, groups: Sequence[FeedGroup]) -> dg.Definitions:
     logs.configure(project, logging.INFO)
     # Dagster warns of its own call, as it binds resources to a sensor's jobs.
     warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
-    parts = {name: loading_definitions(group) for name, group in project.groups.items()}
+    parts = {group.name: loading_definitions(group) for group in groups}
     sensors = guard_sensors(project)
     if needs_watcher(project):
         sensors.append(watcher(project, [job for part in parts.values() for job in part["jobs"]]))
-    if fetching := [g for g in project.groups.values() if any(feed.fetch for feed in g.feeds)]:
+    if fetching := [g for g in groups if any(feed.fetch for feed in g.feeds)]:
         sensors.append(origins_sensor(project, fetching))
     return dg.Definitions.merge(
-        *(
-            _group_definitions(project, group, parts[name])
-            for name, group in project.groups.items()
-        ),
+        *(_group_definitions(project, group, parts[group.name]) for group in groups),
         dg.Definitions(sensors=sensors, resources={RESOURCE: loaders_resource(project)}),
     )
 
 
-def standalone_definitions(config: Path) -> dg.Definitions:
+def standalone_definitions(project: Project, only: FeedGroup | None = None) -> dg.Definitions:
     # Every run builds these first and keeps them, and the collector would take a third of the time.
     gc.disable()
     try:
-        feeds = build_definitions(config)
+        feeds = _definitions(project, [only] if only else list(project.groups.values()))
     finally:
         gc.freeze()
         gc.enable()

@@ -8,6 +8,7 @@ from functools import cached_property
 import dagster as dg
 
 from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery.states import State
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.orchestration.names import BACKLOG_TAG, FEED_TAG, PARTITION_TAG
@@ -92,7 +93,8 @@ class Tick:
         group = state.group
         key = None if state.rules.any_due(group.feeds[0]) else state.next_key
         last = latest_run(self._instance(), group.name)
-        if last and last.dagster_run.status in FAILED:
+        was_stopped = state.claim and state.claim.state is State.STOPPED and not state.stalled
+        if last and last.dagster_run.status in FAILED and not was_stopped:
             same = last.dagster_run.tags.get(PARTITION_TAG) == key
             if same and time.time() - (last.end_time or 0) < BACKOFF_SECONDS:
                 return f"The last run failed, and will be tried again shortly.\n{state.reason}"

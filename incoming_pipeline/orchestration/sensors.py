@@ -3,9 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 import dagster as dg
@@ -14,6 +15,7 @@ from cronsim import CronSim
 from incoming_pipeline.commands.load import try_to_start
 from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery.stopping import is_stopping, service_folder
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.model.errors import IncomingError
@@ -21,6 +23,7 @@ from incoming_pipeline.orchestration import checks, requests
 from incoming_pipeline.orchestration.requests import IDLE, Tick, load_request
 from incoming_pipeline.reporting.alerts import send_again
 from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.lookout import Lookout
 from incoming_pipeline.status.stalls import record_attempt
 from incoming_pipeline.status.watch import try_folders, watch
 
@@ -28,17 +31,23 @@ from incoming_pipeline.status.watch import try_folders, watch
 ROUND_SECONDS = 5
 QUICK_SECONDS = 1
 MOST_QUICK_SENSORS = 12
+_WATCH_SECONDS = 4
+"""Less than a round, since a tick that is still going makes its sensor miss the next."""
 _ALERT_BACKOFF_SECONDS = 60
 _DATABASE_SECONDS = 10
 
 
 def needs_watcher(project: Project) -> bool:
+    return service_folder() is not None or _has_many_feeds(project)
+
+
+def _has_many_feeds(project: Project) -> bool:
     """Even an idle tick costs the daemon several writes, and hundreds would keep a file waiting."""
     return len(project.groups) > MOST_QUICK_SENSORS
 
 
 def _interval(project: Project, group: FeedGroup) -> int:
-    if not needs_watcher(project):
+    if not _has_many_feeds(project):
         return QUICK_SECONDS
     # No two alike, so that they do not all fall due in one round.
     return len(project.groups) // 2 + [*project.groups].index(group.name)
@@ -78,7 +87,9 @@ def group_sensor(project: Project, group: FeedGroup, jobs: Sequence[Any]) -> dg.
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         state = _ask_database(project, _observe(project, group))
-        answer = Tick(project, lambda: context.instance).answer(state)
+        # In a service the watcher is always looking, and both would request the same file.
+        tick = Tick(project, lambda: context.instance)
+        answer = (state.reason or IDLE) if service_folder() else tick.answer(state)
         # The check is reported when its result changes, not at every tick.
         deadlines = {f.name: str(state.overdue.get(f.name)) for f in group.feeds if f.expect}
         known = json.loads(context.cursor or "{}")
@@ -108,15 +119,30 @@ def _waiting_since(state: FeedState) -> int:
     return max((arrival.seen.ctime_ns for arrival in arrivals), default=0)
 
 
-def _observe_all(project: Project) -> list[FeedState]:
-    return [watch(project, group) for group in project.groups.values()]
+def _requests(
+    project: Project, instance: Callable[[], dg.DagsterInstance], states: Iterable[FeedState]
+) -> list[dg.RunRequest]:
+    tick = Tick(project, instance)
+    ready = sorted(filter(tick.wants_run, states), key=_waiting_since)
+    stopped = stopped_sensors(instance()) if ready else set()
+    answers = [tick.answer(s) for s in ready if f"{s.group.name}_sensor" not in stopped]
+    return [answer for answer in answers if isinstance(answer, dg.RunRequest)]
 
 
-def _settles_soon(states: Sequence[FeedState]) -> float:
-    """Seconds until the first file that will settle before the next round does, or 0."""
-    free = [state.upcoming for state in states if state.next_key and not state.busy]
-    delays = [upcoming.settles_in for upcoming in free if upcoming]
-    return min((delay for delay in delays if 0 < delay < ROUND_SECONDS), default=0)
+def _await_requests(
+    project: Project, instance: Callable[[], dg.DagsterInstance]
+) -> list[dg.RunRequest] | str:
+    """Waits within the tick, or a file would wait up to a whole round for the next one."""
+    started, lookout = time.monotonic(), Lookout(project)
+    # In a deployment of the user's own, a long tick could hold up their sensors.
+    until = started + _WATCH_SECONDS if service_folder() else lookout.last_to_settle(ROUND_SECONDS)
+    for states in chain([list(lookout.states.values())], lookout.changes(until)):
+        if is_stopping():
+            return "The service is stopping."
+        if wanted := _requests(project, instance, states):
+            return wanted
+    blocks = filter(None, (state.blocked or state.stalled for state in lookout.states.values()))
+    return "\n".join(blocks) or "No file can start now."
 
 
 def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
@@ -128,18 +154,10 @@ def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        tick, states = Tick(project, lambda: context.instance), _observe_all(project)
-        if not any(map(tick.wants_run, states)) and (delay := _settles_soon(states)):
-            # Otherwise the file would wait up to a whole round after it had settled.
-            time.sleep(delay)
-            states = _observe_all(project)
-        ready = sorted(filter(tick.wants_run, states), key=_waiting_since)
-        stopped = stopped_sensors(context.instance) if ready else set()
-        answers = [tick.answer(s) for s in ready if f"{s.group.name}_sensor" not in stopped]
-        if wanted := [answer for answer in answers if isinstance(answer, dg.RunRequest)]:
-            return dg.SensorResult(wanted)
-        blocks = list(filter(None, (state.blocked or state.stalled for state in states)))
-        return dg.SensorResult(skip_reason="\n".join(blocks) or "No file can start now.")
+        found = _await_requests(project, lambda: context.instance)
+        return (
+            dg.SensorResult(skip_reason=found) if isinstance(found, str) else dg.SensorResult(found)
+        )
 
     return sensor
 

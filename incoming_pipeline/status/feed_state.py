@@ -167,7 +167,7 @@ def _runs_rules(folders: GroupFolders) -> bool:
 def _stop_reason(folders: GroupFolders, claim: Claim | None) -> str | None:
     """Why a feed that nobody is loading has stopped, though nobody lived to write BLOCKED."""
     name = folders.group.name
-    if claim and claim.state is not State.PAUSED:
+    if claim and claim.state not in (State.PAUSED, State.STOPPED):
         # A full disk is the one cause that cannot be written down.
         cause = "ran out of disk space" if folders.is_full() else "was interrupted"
         return claim.reason or messages.interrupted(name, claim, cause)
