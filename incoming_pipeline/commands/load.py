@@ -17,7 +17,7 @@ from incoming_pipeline.delivery.ledger_check import require_agreement
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.overlap import in_background
 from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
-from incoming_pipeline.delivery.states import STEPS, Claim, State, Step
+from incoming_pipeline.delivery.states import STEPS, Claim, Delivery, State, Step
 from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
 from incoming_pipeline.folders.group import GroupFolders
@@ -43,6 +43,7 @@ class Loader:
         self.driver: Driver | None = None
         """That of the latest claim."""
         self.error: IncomingError | None = None
+        self.finished: list[Delivery] = []
         self._observer = observer
         self._listings = RecentListings(locked.group)
         self._started: dict[Step, Future[Work | None]] = {}
@@ -140,6 +141,7 @@ class Loader:
         try:
             driver.take(step, will_load=self.will_load, defer_failure=defer_failure)
         finally:
+            self.finished += claim.deliveries if claim.state is State.FINISHED else []
             if claim.state is State.PAUSED:
                 self._listings = RecentListings(self.group)
             elif claim.state is not State.ACTIVE:

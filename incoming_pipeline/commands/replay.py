@@ -71,7 +71,7 @@ def replay(
         if dropped_now != dropped:
             raise Refused("That file has changed meanwhile. Run the command again.")
         try:
-            with ledger_cache.rebuilt_after(locked):
+            with ledger_cache.rebuilt_after(locked, "replay", locked.folders.of):
                 _rebuild(locked, sets, dropped, with_sql=with_sql)
         except FileFault as fault:
             raise FileFault(

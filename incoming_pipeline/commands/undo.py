@@ -55,7 +55,8 @@ def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
     confirm("\n  ".join(["This removes, leaving what SQL made of them:", *map(str, planned)]))
     with lock_idle_feed(project, group) as locked:
         database = locked.database
-        with ledger_cache.rebuilt_after(locked), database.transaction():
+        changed = [each.entry.feed for each in planned if each.rows]
+        with ledger_cache.rebuilt_after(locked, "undo", changed), database.transaction():
             if _plan(locked, str(planned[0].entry.id), by_id=True) != planned:
                 raise Refused("Those rows have changed meanwhile. Run the command again.")
             removed = sum(_remove(database, each) for each in planned)

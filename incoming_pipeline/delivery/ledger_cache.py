@@ -1,21 +1,31 @@
 """Keeping true what a feed's folder caches of the ledger, for `status` and the sensors."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from incoming_pipeline.config import Feed
 from incoming_pipeline.databases import Ledger
+from incoming_pipeline.delivery import table_changes
 from incoming_pipeline.delivery.claim_file import read_claim
-from incoming_pipeline.delivery.states import WERE_REJECTED, Claim, Delivery
+from incoming_pipeline.delivery.states import WERE_REJECTED, Claim, Delivery, State, Step
 from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders.archives import is_another_projects
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.layout import Folders
-from incoming_pipeline.folders.notes import RECENT_KEPT, LedgerSummary, Recent, RuleQueue
+from incoming_pipeline.folders.notes import (
+    RECENT_KEPT,
+    ChangedBy,
+    GivenUp,
+    LedgerSummary,
+    Recent,
+    RuleQueue,
+)
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.model.ledger import EITHER, Entry
+
+_LONGEST_NOTE = 500
 
 
 def is_current(folders: GroupFolders) -> bool:
@@ -32,19 +42,27 @@ def is_behind(feed: Feed, summary: LedgerSummary) -> bool:
 
 
 @contextmanager
-def rebuilt_after(locked: Locked) -> Iterator[None]:
-    """For a change to finished deliveries. If it is killed, the cache says that it is behind."""
-    for member in locked.folders.of.values():
-        if summary := LedgerSummary.read(member.state):
-            summary.is_current = False
-            summary.write(member.state)
+def rebuilt_after(locked: Locked, by: ChangedBy, changed: Collection[str]) -> Iterator[None]:
+    """For a change to finished deliveries, and to the tables of the feeds named in `changed`.
+
+    If it is killed, the cache says that it is behind.
+    """
+    before = {feed.name: LedgerSummary.of(feed) for feed in locked.group.feeds}
+    for name, summary in before.items():
+        marks = {"is_current": False} | ({"changing_by": by} if name in changed else {})
+        summary.model_copy(update=marks).write(locked.folders.of[name].state)
     try:
         yield
     except IncomingError:
         with suppress(IncomingError, OSError):
+            # With a lost connection, nobody knows whether it has committed.
+            locked.database.ledger.find(limit=1)
+            for name, summary in before.items():
+                summary.write(locked.folders.of[name].state)
             rebuild(locked.folders, locked.database.ledger)
         raise
     rebuild(locked.folders, locked.database.ledger)
+    table_changes.measure(locked)
 
 
 def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
@@ -57,7 +75,11 @@ def rebuild(folders: GroupFolders, ledger: Ledger) -> None:
         known = LedgerSummary.of(feed)
         own = [e for e in finished if e.feed == feed.name and not is_another_projects(feed, e)]
         summary = LedgerSummary(
-            is_current=True, last_id=known.last_id, notices=_notices(known, own, ledger)
+            is_current=True,
+            last_id=known.last_id,
+            notices=_notices(known, own, ledger),
+            given_up=known.given_up,
+            table=table_changes.after_command(known),
         )
         summary.add_recent(_recent(own, ledger))
         _add(folders, feed.name, summary, own).write(folders.of[feed.name].state)
@@ -121,6 +143,9 @@ def add_finished(folders: GroupFolders, claim: Claim) -> None:
         if summary := LedgerSummary.read(folders.of[name].state):
             summary.notices = [f"{latest.label}: {notice}" for notice in latest.all_notices]
             summary.add_recent(recent_of(claim, name))
+            summary.table = table_changes.after_load(summary.table, folders.group.feed(name), claim)
+            given_up = {each.id: each for each in (*summary.given_up, *_given_up(claim, name))}
+            summary.given_up = [*given_up.values()][-RECENT_KEPT:]
             # The ledger was checked before any commit but that of `recover`.
             agrees = summary.archive_checked_ns is not None and not claim.is_recovered
             summary.archive_checked_ns = _changed_ns(folders.of[name]) if agrees else None
@@ -131,6 +156,14 @@ def add_finished(folders: GroupFolders, claim: Claim) -> None:
         rules.pending += landed
         rules.write(folders.state)
     folders.keys.finish(delivery.key for delivery in claim.deliveries)
+
+
+def _given_up(claim: Claim, feed: str) -> Iterator[GivenUp]:
+    for each in claim.deliveries:
+        is_over = claim.state is State.FAILED or claim.done < Step.LOAD or each.error_name
+        if each.feed == feed and is_over:
+            note = each.note and each.note[:_LONGEST_NOTE]
+            yield GivenUp(each.id, each.key, each.name, each.outcome, note)
 
 
 def agreed_before(feed: Feed, ledger: Ledger) -> bool:

@@ -13,6 +13,7 @@ from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.ledger import Entry, Status
 
 StallSource = Literal["folder", "start", "origin"]
+ChangedBy = Literal["load", "recover", "undo", "replay", "fix"]
 
 RECENT_KEPT = 20
 
@@ -61,6 +62,35 @@ class Recent(NamedTuple):
         return cls(entry.id, entry.file_name, entry.status, at, *counts, entry.run_id)
 
 
+class GivenUp(NamedTuple):
+    """A delivery whose last steps no run has taken: it was skipped, or set aside."""
+
+    id: int
+    key: str
+    file_name: str
+    status: Status
+    note: str | None
+
+
+class TableChange(BaseModel):
+    """The latest change to the rows of a feed's table."""
+
+    by: ChangedBy = "load"
+    at: datetime = _NEVER
+    last_id: int = 0
+    """The latest delivery that has changed them."""
+    is_measured: bool = False
+    """Whether the fields below have been brought up to date since."""
+    columns: dict[str, str] = {}
+    rows: int | None = None
+    """As last counted, with what each load since has added or removed."""
+    counted_at: datetime = _NEVER
+    count_seconds: float = 0
+
+    def again(self, by: ChangedBy) -> Self:
+        return self.model_copy(update={"by": by, "at": datetime.now(UTC), "is_measured": False})
+
+
 class LedgerSummary(Note):
     """What is needed of the ledger where no database may be opened."""
 
@@ -72,6 +102,11 @@ class LedgerSummary(Note):
     """Oldest first."""
     last_loaded: Recent | None = None
     """The latest delivery that has loaded and was not undone, however long ago."""
+    given_up: list[GivenUp] = []
+    """The latest of them, oldest first."""
+    table: TableChange | None = None
+    changing_by: ChangedBy | None = None
+    """A command that is about to change the table, or was killed and may have."""
     last_number: int | None = None
     last_loaded_at: datetime | None = None
     """For deadlines, which a delivery meets even if it is undone later."""

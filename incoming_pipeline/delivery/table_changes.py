@@ -1,0 +1,69 @@
+"""Noting when a feed's table has changed, and how many rows it has, for its asset in Dagster."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from incoming_pipeline.config import Feed
+from incoming_pipeline.databases import Database
+from incoming_pipeline.delivery.states import Claim, Delivery
+from incoming_pipeline.delivery.work import Locked
+from incoming_pipeline.folders.notes import LedgerSummary, TableChange
+from incoming_pipeline.model.errors import IncomingError
+
+_ALWAYS_COUNTED = 100_000
+_COUNT_REUSED_FOR_TIMES_ITS_COST = 10_000
+
+
+def after_load(known: TableChange | None, feed: Feed, claim: Claim) -> TableChange | None:
+    """A delivery counts once, however often its claim is finished."""
+    for delivery in claim.deliveries:
+        is_new = delivery.feed == feed.name and delivery.id > (known.last_id if known else 0)
+        if is_new and _changes_rows(feed, delivery):
+            known = (known or TableChange()).again("recover" if claim.is_recovered else "load")
+            known.last_id = delivery.id
+            if known.rows is not None and (changed := delivery.changed_rows):
+                known.rows += changed.inserted
+                known.rows += changed.updated if feed.history else -changed.deleted
+            if delivery.replaces:
+                known.rows = None
+    return known
+
+
+def _changes_rows(feed: Feed, delivery: Delivery) -> bool:
+    # What a handler or before_sql does to the table is not counted.
+    is_uncounted = feed.handler or feed.before_sql or delivery.replaces
+    changed = delivery.changed_rows or [delivery.counts.loaded]
+    return delivery.outcome == "loaded" and bool(is_uncounted or any(changed))
+
+
+def after_command(known: LedgerSummary) -> TableChange | None:
+    if not known.changing_by:
+        return known.table
+    change = (known.table or TableChange()).again(known.changing_by)
+    change.rows = None
+    return change
+
+
+def measure(locked: Locked) -> None:
+    """Add each table's columns and rows to the note of its last change, if it can be reached."""
+    for feed in locked.group.feeds:
+        with suppress(IncomingError, OSError):
+            summary = LedgerSummary.of(feed)
+            if summary.table and not summary.table.is_measured:
+                _measure(locked.database, feed, summary.table)
+                summary.write(locked.folders.of[feed.name].state)
+
+
+def _measure(database: Database, feed: Feed, note: TableChange) -> None:
+    table, note.is_measured = database.describe(feed.table_name), True
+    if not table:
+        note.rows, note.columns = None, {}
+        return
+    note.columns = {column.name: str(column.type) for column in table.columns}
+    age = (datetime.now(UTC) - note.counted_at).total_seconds()
+    is_stale = age > note.count_seconds * _COUNT_REUSED_FOR_TIMES_ITS_COST
+    if note.rows is None or note.rows < _ALWAYS_COUNTED or is_stale:
+        started = time.monotonic()
+        note.rows = database.count_current(table)
+        note.counted_at, note.count_seconds = datetime.now(UTC), time.monotonic() - started
