@@ -42,7 +42,9 @@ def is_behind(feed: Feed, summary: LedgerSummary) -> bool:
 
 
 @contextmanager
-def rebuilt_after(locked: Locked, by: ChangedBy, changed: Collection[str]) -> Iterator[None]:
+def rebuilt_after(
+    locked: Locked, by: ChangedBy | None = None, changed: Collection[str] = ()
+) -> Iterator[None]:
     """For a change to finished deliveries, and to the tables of the feeds named in `changed`.
 
     If it is killed, the cache says that it is behind.
