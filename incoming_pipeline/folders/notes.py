@@ -12,7 +12,7 @@ from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.model.ledger import Entry, Status
 
-StallSource = Literal["folder", "start", "origin"]
+StallSource = Literal["folder", "start", "origin", "settings"]
 ChangedBy = Literal["load", "recover", "undo", "replay", "fix"]
 
 RECENT_KEPT = 20
@@ -166,6 +166,8 @@ class Stall(Note):
     since: datetime = _NEVER
     tried_at: datetime = _NEVER
     alerted: bool = False
+    stamp: str = ""
+    """That of the settings in which a mistake was found."""
 
 
 class Wait(Note):

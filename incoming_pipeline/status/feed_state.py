@@ -117,6 +117,11 @@ def feed_state(
     """`locked` says that the caller holds the lock, and `listed` that it has listed Input."""
     folders = GroupFolders(group)
     stall = folders.lasting(Stall)
+    if group.mistake:
+        return _stalled_by_settings(group, stall)
+    if stall.stamp != project.stamp:
+        # Otherwise the cause stands: the service may lack a variable that this process has.
+        stall.causes.pop("settings", None)
     try:
         for feed in group.feeds:
             require_folder(feed)
@@ -124,6 +129,15 @@ def feed_state(
     except (FolderUnusable, OSError) as error:
         stall.since = stall.since if stall.causes else datetime.now(UTC)
         stall.causes["folder"] = str(error)
+        return FeedState(group, [Listing(feed, [], []) for feed in group.feeds], stall)
+
+
+def _stalled_by_settings(group: FeedGroup, stall: Stall) -> FeedState:
+    stall.since = stall.since if stall.causes else datetime.now(UTC)
+    stall.causes = {"settings": group.mistake or ""}
+    try:
+        return FeedState(group, listings(group), stall)
+    except OSError:
         return FeedState(group, [Listing(feed, [], []) for feed in group.feeds], stall)
 
 

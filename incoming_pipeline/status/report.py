@@ -73,7 +73,7 @@ def _first_few(names: Sequence[str]) -> str:
 
 def project_report(project: Project) -> list[FeedReport]:
     now = datetime.now(UTC)
-    states = (feed_state(project, group, now) for group in project.groups.values())
+    states = (feed_state(project, group, now) for group in project.all_groups.values())
     return [_report(project, state, each, now) for state in states for each in state.listings]
 
 
