@@ -7,6 +7,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
+from incoming_pipeline.commands.retry import resume_stopped
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.databases import Database
 from incoming_pipeline.delivery import ledger_cache
@@ -18,6 +19,7 @@ from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.overlap import in_background
 from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
 from incoming_pipeline.delivery.states import STEPS, Claim, Delivery, State, Step
+from incoming_pipeline.delivery.stopping import is_stopping
 from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
 from incoming_pipeline.folders.group import GroupFolders
@@ -53,11 +55,11 @@ class Loader:
 
     def next_key(self) -> str | None:
         """The partition that can go ahead now."""
-        state = self.state()
-        return state.next_key if self.files_left > 0 and not state.settles_in else None
+        state, may_claim = self.state(), self.files_left > 0 and not is_stopping()
+        return state.next_key if may_claim and not state.settles_in else None
 
     def advance(self, step: Step, key: str) -> Work | None:
-        """Take this partition through this step. None means that it had finished already."""
+        """Take this partition through this step. None: it had finished, or `serve` is stopping."""
         started = self._started.pop(step, None)
         return started.result() if started else self._advance(step, key)
 
@@ -150,7 +152,9 @@ class Loader:
                 )
 
     def _take_up(self, step: Step, key: str, *, may_batch: bool) -> Driver | None:
-        state = self.state()
+        if is_stopping():
+            return None
+        state = self._state_after_a_stop(key)
         claim = state.claim
         if not (claim and claim.key == key) and self.locked.folders.keys.is_finished(key):
             return None
@@ -173,6 +177,19 @@ class Loader:
         self.driver = Driver(work, self._observer)
         return self.driver
 
+    def _state_after_a_stop(self, key: str) -> FeedState:
+        state = self.state()
+        if state.blocked or not state.claim or state.claim.state is not State.STOPPED:
+            return state
+        try:
+            resume_stopped(self.locked.work_on(state.claim))
+        except FeedBlocked:
+            raise
+        except (IncomingError, OSError) as error:
+            raise self._stall(key, error) from None
+        self._listings = RecentListings(self.group)
+        return self.state()
+
     def _resume(self, claim: Claim) -> Work:
         work = self.locked.work_on(claim)
         if claim.done < Step.LOAD and not claim.is_recovered:
@@ -193,16 +210,20 @@ class Loader:
         check_settings(self.group, locked.database)
         # First, since to a restored ledger the files that it has lost look like a gap.
         require_agreement(locked)
-        work = self._new_work(self._settled(key), may_batch=may_batch)
+        if not (found := self._settled(key)):
+            return None
+        work = self._new_work(found, may_batch=may_batch)
         work.claim.run_id = self.run_id
         work.save(new=True)
         self._listings.remove(work.claim)
         return work
 
-    def _settled(self, key: str) -> Upcoming:
+    def _settled(self, key: str) -> Upcoming | None:
         while (found := (state := self.state()).upcoming) and found.key == key:
             if found.waits_for:
                 raise Refused(f"{key} is not ready. {found.reason}")
+            if is_stopping():
+                return None
             if not state.settles_in:
                 return found
             self.locked.connection.release()
