@@ -4,7 +4,15 @@ import gc
 import os
 import sys
 
-from incoming_pipeline.cli import fetching, inspecting, loading, mending, serving, starting  # noqa: F401
+from incoming_pipeline.cli import (  # noqa: F401
+    fetching,
+    inspecting,
+    loading,
+    mending,
+    pruning,
+    serving,
+    starting,
+)
 from incoming_pipeline.cli.app import app
 from incoming_pipeline.cli.interrupts import wait_if_interrupted
 from incoming_pipeline.cli.output import complain

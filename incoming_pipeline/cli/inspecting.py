@@ -81,7 +81,7 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Show the ledger, newest first."""
-    from incoming_pipeline.commands.history import history
+    from incoming_pipeline.commands.history import history, pruning_of
 
     project = open_project(context)
     limit = limit or (None if as_json else _HISTORY_SHOWN)
@@ -111,7 +111,8 @@ def history(
     first, *lines = table(header, rows)
     say(first)
     for line, entry in zip(lines, entries, strict=True):
-        say(f"{line}\n{indented(entry.note)}" if entry.note else line)
+        notes = filter(None, [entry.note, pruning_of(entry)])
+        say("\n".join([line, *map(indented, notes)]))
     if len(entries) == limit:
         complain(f"These are the newest {limit}. For more, add --limit N.")
 
@@ -121,7 +122,7 @@ def _print_rejects(
 ) -> None:
     from itertools import islice
 
-    from incoming_pipeline.commands.history import history, pick, rejects_of
+    from incoming_pipeline.commands.history import history, pick, pruning_of, rejects_of
 
     entry = pick(history(project, feed), file, "The ledger has no delivery")
     rows = list(islice(rejects_of(project.group_of(entry.feed), entry), limit))
@@ -130,7 +131,11 @@ def _print_rejects(
         _print_json([dict(zip(fields, row, strict=True)) for row in rows])
     else:
         say("\n".join(table(("LINE", "COLUMN", "VALUE", "REASON"), [row[:4] for row in rows])))
-    if len({row[0] for row in rows}) < entry.rows_rejected:
+    if entry.rejects_pruned_at or entry.pruned_corrections:
+        complain(
+            f"{entry.label} had {entry.rows_rejected:,} rejected records: {pruning_of(entry)}."
+        )
+    elif len({row[0] for row in rows}) < entry.rows_rejected:
         rest = "the rejects CSV in Error" if entry.status != "loaded" else "--limit N, or --json"
         complain(
             f"{entry.label} has {entry.rows_rejected:,} rejected records. For all, use {rest}."

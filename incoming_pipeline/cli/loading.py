@@ -143,13 +143,19 @@ def skip(
 
 
 @app.command(epilog=examples("recover online"))
-def recover(context: typer.Context, feed: FeedName) -> None:
+def recover(
+    context: typer.Context,
+    feed: FeedName,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on without those that were pruned.")
+    ] = False,
+) -> None:
     """Load the archives that a restored database has lost, in their order, and go on."""
     from incoming_pipeline.commands.recover import recover
 
     project = open_project(context)
     with display() as progress:
-        recovered = recover(project, feed, progress)
+        recovered = recover(project, feed, progress, force=force)
     say(f"{feed}: recovered {recovered:,} file(s) from Archive")
     raise typer.Exit(run_groups(project, [project.group_of(feed)]))
 
@@ -186,7 +192,11 @@ def replay(
         bool, typer.Option("--with-sql", help="Run before_sql and after_sql too.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Bring back rows that the feed's SQL may have removed.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Lose the rows of pruned archives, and bring back those that SQL has removed.",
+        ),
     ] = False,
     yes: Yes = False,
 ) -> None:

@@ -24,6 +24,7 @@ from incoming_pipeline.folders.archives import is_another_projects, unpack
 from incoming_pipeline.folders.arrivals import list_input
 from incoming_pipeline.folders.fetched import versions_in_hand
 from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.folders.pruned import pruned_at
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.model.ledger import EITHER, Entry
 from incoming_pipeline.model.names import shown
@@ -196,7 +197,8 @@ def _row_problems(locked: Locked, feed: Feed, table: Table, entries: list[Entry]
 
 def _archive_problems(feed: Feed, entries: list[Entry]) -> Iterator[str]:
     for entry in entries:
-        if entry.status == "loaded" or (entry.archive_name and entry.status not in _UNFINISHED):
+        has_one = entry.archive_name and entry.status not in _UNFINISHED
+        if (has_one or entry.status == "loaded") and not pruned_at(feed, entry):
             try:
                 unpack(feed, entry)
             except Refused as error:

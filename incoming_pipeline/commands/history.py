@@ -30,6 +30,12 @@ def history(project: Project, name: str | None, **filters: object) -> list[Entry
     return entries
 
 
+def pruning_of(entry: Entry) -> str:
+    archive = "archive and closed rejects" if entry.pruned_corrections else "archive"
+    times = {archive: entry.archive_pruned_at, "open rejects": entry.rejects_pruned_at}
+    return "; ".join(f"{what} pruned on {at:%Y-%m-%d}" for what, at in times.items() if at)
+
+
 def pick(entries: Sequence[Entry], file: str, absent: str) -> Entry:
     """The one delivery that has this name, or else this id."""
     found = [entry for entry in entries if entry.file_name == file]

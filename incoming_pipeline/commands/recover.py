@@ -24,8 +24,10 @@ from incoming_pipeline.model.keys import base_key, date_label
 from incoming_pipeline.reporting.logs import log
 
 
-def recover(project: Project, name: str, observer: Observer | None = None) -> int:
-    """Gives the number of archives that it took."""
+def recover(
+    project: Project, name: str, observer: Observer | None = None, *, force: bool = False
+) -> int:
+    """Gives the number of archives that it took. `force` goes on though some were pruned."""
     with loading(project, project.group_of(name), observer) as loader:
         locked, ledger = loader.locked, loader.locked.database.ledger
         claim = recovery.find_claim(locked)
@@ -34,7 +36,8 @@ def recover(project: Project, name: str, observer: Observer | None = None) -> in
         if not (sets or ledger_check.has_disagreed(locked) or (claim and claim.is_recovered)):
             return 0
         name, lost = locked.group.name, [each for each in found if each.is_lost]
-        if ledger_check.why_not_recover(name, lost, ledger):
+        is_partial = ledger_check.beyond_recovery(lost) and not force
+        if is_partial or ledger_check.why_not_recover(name, lost, ledger):
             raise Refused(f"{name}: {ledger_check.describe_lost(name, lost, ledger)}")
         for feed in locked.group.feeds:
             import_plugins(feed)
@@ -49,6 +52,7 @@ def recover(project: Project, name: str, observer: Observer | None = None) -> in
         _empty_process(locked, claim)
         ledger_cache.rebuild(locked.folders, locked.database.ledger)
         locked.folders.unblock()
+        sets = _pass_over_pruned(locked, sets)
         for members in sets:
             if members[0].archive.is_correction:
                 _correct(locked, members[0])
@@ -74,6 +78,25 @@ def _empty_process(locked: Locked, claim: Claim | None) -> None:
     for file in locked.folders.in_process():
         put_back(file.feed, file.path)
     delete_claim(locked.folders)
+
+
+def _pass_over_pruned(locked: Locked, sets: list[list[Unknown]]) -> list[list[Unknown]]:
+    """Record as skipped each set that lacks an archive, and give the others."""
+    whole, rest = [], list[Unknown]()
+    for members in sets:
+        if any(each.archive.is_pruned for each in members):
+            rest += members
+        else:
+            whole.append(members)
+    if rest:
+        note = "the ledger had lost it, and it cannot load again, since archives were pruned"
+        entries = [
+            ledger_check.passed_over(id, each.feed, each.archive, note)
+            for id, each in enumerate(rest, locked.new_ids(len(rest)))
+        ]
+        with ledger_cache.rebuilt_after(locked):
+            locked.database.ledger.record_all(entries)
+    return whole
 
 
 def _correct(locked: Locked, lost: Unknown) -> None:

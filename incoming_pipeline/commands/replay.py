@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import chain, groupby
 from typing import NamedTuple
 
+from incoming_pipeline.commands import replay_losses
+from incoming_pipeline.commands.replay_losses import Loss
 from incoming_pipeline.commands.rewinding import (
     Confirm,
     loaded_entries,
@@ -39,6 +41,16 @@ class _Member(NamedTuple):
     corrected: Staged | None
 
 
+class _Plan(NamedTuple):
+    sets: Sets
+    """What loads again."""
+    dropped: list[Entry]
+    """What `--without` undoes."""
+    gone: list[Entry]
+    """What is left out, since its archive was pruned."""
+    losses: list[Loss]
+
+
 def replay(
     project: Project,
     name: str,
@@ -59,35 +71,37 @@ def replay(
             )
     require_idle(group)
     with lock_idle_feed(project, group) as locked:
-        sets, dropped = _plan(locked, without, with_sql=with_sql, force=force)
-    if not sets and not dropped:
-        return f"{group.name}: nothing has loaded, so there is nothing to replay"
-    for entry in chain(*sets):
+        shown = _plan(locked, without, with_sql=with_sql, force=force)
+    if not (shown.sets or shown.dropped or shown.losses):
+        why = "no archive is left" if shown.gone else "nothing has loaded"
+        return f"{group.name}: {why}, so there is nothing to replay"
+    for entry in chain(*shown.sets):
         unpack(group.feed(entry.feed), entry)
-    confirm(_describe(group, sets, dropped, with_sql=with_sql))
+    confirm(_describe(group, shown, with_sql=with_sql))
     with lock_idle_feed(project, group) as locked:
         # Files that have loaded meanwhile are replayed too.
-        sets, dropped_now = _plan(locked, without, with_sql=with_sql, force=force)
-        if dropped_now != dropped:
-            raise Refused("That file has changed meanwhile. Run the command again.")
+        plan = _plan(locked, without, with_sql=with_sql, force=force)
+        if (plan.dropped, plan.gone) != (shown.dropped, shown.gone):
+            raise Refused("Those files have changed meanwhile. Run the command again.")
         try:
             with ledger_cache.rebuilt_after(locked, "replay", locked.folders.of):
-                _rebuild(locked, sets, dropped, with_sql=with_sql)
+                losses = _rebuild(locked, plan, with_sql=with_sql, force=force)
         except FileFault as fault:
             raise FileFault(
                 f"{fault}\nNothing has changed. Change the feed's settings, or leave that file "
                 f"out: incoming replay {group.name} --without FILE"
             ) from None
-    return report(group, f"replayed {sum(map(len, sets)):,} file(s)")
+    lost = "".join(f", and lost {loss}" for loss in losses)
+    return report(group, f"replayed {sum(map(len, plan.sets)):,} file(s){lost}")
 
 
-def _plan(
-    locked: Locked, without: str | None, *, with_sql: bool, force: bool
-) -> tuple[Sets, list[Entry]]:
-    """What to load again, and what to undo."""
+def _plan(locked: Locked, without: str | None, *, with_sql: bool, force: bool) -> _Plan:
     group, database, loaded = locked.group, locked.database, loaded_entries(locked)
     dropped = set_of(group, loaded, without) if without else []
     loaded = [entry for entry in loaded if not entry.is_correction]
+    sets = _sets(group, [entry for entry in loaded if entry not in dropped])
+    gone = replay_losses.left_out(group, sets, with_sql=with_sql)
+    gone_ids, losses = {entry.id for entry in gone}, []
     for feed in group.feeds:
         # Rows that the ledger has forgotten would be lost or doubled.
         lost = [each for each in unknown_archives(feed, database.ledger) if each.is_lost]
@@ -99,9 +113,17 @@ def _plan(
             mode_of(feed).require_table(feed, table)
         if table and not mode_of(feed).is_whole_table:
             require_file_ids(database, table)
-        if table and mode_of(feed).can_undo and not (with_sql or force):
+        in_order = [entry for entry in chain(*sets) if entry.feed == feed.name]
+        if loss := replay_losses.known_loss(locked, feed, in_order, gone_ids, dropped):
+            losses.append(loss)
+        elif table and mode_of(feed).can_undo and not (with_sql or force):
+            own = [entry for entry in own if entry.id not in gone_ids]
             _refuse_if_sql_removed_rows(locked, feed, table, as_corrected(database.ledger, own))
-    return _sets(group, [e for e in loaded if e not in dropped], with_sql=with_sql), dropped
+    if losses and not force:
+        raise replay_losses.refusal(group, losses)
+    sets = [kept for each in sets if (kept := [e for e in each if e.id not in gone_ids])]
+    only_last_counts = not with_sql and all(mode_of(f).only_last_counts for f in group.feeds)
+    return _Plan(sets[-1:] if only_last_counts else sets, dropped, gone, losses)
 
 
 def _refuse_if_sql_removed_rows(locked: Locked, feed: Feed, table: Table, own: list[Entry]) -> None:
@@ -118,7 +140,7 @@ def _refuse_if_sql_removed_rows(locked: Locked, feed: Feed, table: Table, own: l
             )
 
 
-def _sets(group: FeedGroup, entries: list[Entry], *, with_sql: bool) -> Sets:
+def _sets(group: FeedGroup, entries: list[Entry]) -> Sets:
     place = {feed.name: index for index, feed in enumerate(group.feeds)}
     by_set = sorted(entries, key=lambda entry: (entry.set_id, place[entry.feed]))
     sets = [list(members) for _, members in groupby(by_set, lambda entry: entry.set_id)]
@@ -129,8 +151,7 @@ def _sets(group: FeedGroup, entries: list[Entry], *, with_sql: bool) -> Sets:
     # A file that was forced in late, before the feed kept a history, goes where its date says.
     if feed := next((feed for feed in group.feeds if feed.history and feed.date_in_name), None):
         sets.sort(key=lambda each: _date(feed, each))
-    only_last_counts = not with_sql and all(mode_of(f).only_last_counts for f in group.feeds)
-    return sets[-1:] if only_last_counts else sets
+    return sets
 
 
 def _date(feed: Feed, members: list[Entry]) -> datetime:
@@ -138,47 +159,65 @@ def _date(feed: Feed, members: list[Entry]) -> datetime:
     return next(filter(None, dates), datetime.min)
 
 
-def _describe(group: FeedGroup, sets: Sets, dropped: list[Entry], *, with_sql: bool) -> str:
-    tables, files = ", ".join(feed.table_name for feed in group.feeds), sum(map(len, sets))
+def _describe(group: FeedGroup, plan: _Plan, *, with_sql: bool) -> str:
+    tables, files = ", ".join(feed.table_name for feed in group.feeds), sum(map(len, plan.sets))
+    pruned = f"{len(plan.gone):,} file(s) are left out, since archives were pruned."
     return " ".join(
         [
             f"This rebuilds the rows of {group.name} in {tables} from {files:,} archive(s).",
-            *(f"{entry.label} (id {entry.id}) is undone." for entry in dropped),
+            *(f"{entry.label} (id {entry.id}) is undone." for entry in plan.dropped),
+            *([pruned] if plan.gone else []),
+            *(f"That loses, for good, {loss}." for loss in plan.losses),
             "before_sql and after_sql run again for each." if with_sql else "No SQL hook runs.",
         ]
     )
 
 
-def _rebuild(locked: Locked, sets: Sets, dropped: list[Entry], *, with_sql: bool) -> None:
+def _rebuild(locked: Locked, plan: _Plan, *, with_sql: bool, force: bool) -> list[Loss]:
     group, database = locked.group, locked.database
     for feed in group.feeds:
         # A table may have been dropped, so that the replay would make it with today's columns.
-        first = [[entry] for entry in chain(*sets) if entry.feed == feed.name][:1]
+        first = [[entry] for entry in chain(*plan.sets) if entry.feed == feed.name][:1]
         if first and not database.describe(feed.table_name):
-            [(entry, staged, _)] = next(_staged(locked, first, dropped))
+            [(entry, staged, _)] = next(_staged(locked, first, plan.dropped))
             writer.ensure_table(database, writer.File(feed, entry, staged))
+    known = {loss.feed.name for loss in plan.losses}
     with database.transaction():
         writer.lock_tables(locked)
-        for feed in group.feeds:
-            if table := database.describe(feed.table_name):
-                ever = database.ledger.find(feed=feed.name, status=("loaded", "undone"))
-                mode_of(feed).clear(database, feed, table, ever)
-        for members in _staged(locked, sets, dropped):
-            for entry, staged, _ in members:
-                if entry.rows_rejected:
-                    database.ledger.put_rejects(entry.id, [])
-                table_name = group.feed(entry.feed).table_name
-                database.ledger.update(
-                    entry.id, only_if=None, table_name=table_name, **staged.counts.columns
-                )
-            files = [_file(group.feed(member.entry.feed), member) for member in members]
-            written = writer.write(locked, files, with_sql=with_sql)
-            for entry in (file.entry for file in files):
-                counts = written[entry.id].changed.columns
-                database.ledger.update(
-                    entry.id, only_if=None, valid_from=entry.valid_from, **counts
-                )
-        mark_undone(database.ledger, [entry.id for entry in dropped], "undone by replay")
+        in_doubt = [entry for entry in plan.gone if entry.feed not in known]
+        with replay_losses.counting_keys(locked, in_doubt) as found:
+            _write_again(locked, plan, with_sql=with_sql)
+        if found and not force:
+            raise replay_losses.refusal(group, found)
+        mark_undone(database.ledger, [entry.id for entry in plan.dropped], "undone by replay")
+        given_up = replay_losses.given_up(losses := [*plan.losses, *found], plan.gone)
+        note = "left out by replay --force, since archives were pruned"
+        mark_undone(database.ledger, [entry.id for entry in given_up], note)
+    return losses
+
+
+def _write_again(locked: Locked, plan: _Plan, *, with_sql: bool) -> None:
+    group, database = locked.group, locked.database
+    for feed in group.feeds:
+        if table := database.describe(feed.table_name):
+            ever = database.ledger.find(feed=feed.name, status=("loaded", "undone"))
+            mode_of(feed).clear(database, feed, table, ever)
+    for members in _staged(locked, plan.sets, plan.dropped):
+        for entry, staged, _ in members:
+            if entry.rows_rejected:
+                database.ledger.put_rejects(entry.id, [])
+            database.ledger.update(
+                entry.id,
+                only_if=None,
+                table_name=group.feed(entry.feed).table_name,
+                rejects_pruned_at=None,
+                **staged.counts.columns,
+            )
+        files = [_file(group.feed(member.entry.feed), member) for member in members]
+        written = writer.write(locked, files, with_sql=with_sql)
+        for entry in (file.entry for file in files):
+            counts = written[entry.id].changed.columns
+            database.ledger.update(entry.id, only_if=None, valid_from=entry.valid_from, **counts)
 
 
 def _file(feed: Feed, member: _Member) -> writer.File:

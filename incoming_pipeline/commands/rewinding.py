@@ -46,6 +46,12 @@ def loaded_entries(locked: Locked) -> list[Entry]:
 def set_of(group: FeedGroup, loaded: list[Entry], file: str, *, by_id: bool = False) -> list[Entry]:
     among = [entry for entry in loaded if str(entry.id) == file] if by_id else loaded
     chosen = pick(among, file, f"{group.name} has no loaded file")
+    for entry in loaded if chosen.is_correction else ():
+        if chosen.id in entry.corrected_before_pruning:
+            raise Refused(
+                f"{chosen.label} (id {chosen.id}) corrects {entry.label} (id {entry.id}), whose "
+                "archive and closed rejects were pruned. Its rows can now go only with that file's."
+            )
     return [entry for entry in loaded if entry.set_id == chosen.set_id]
 
 

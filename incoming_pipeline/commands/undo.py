@@ -19,6 +19,7 @@ from incoming_pipeline.delivery.modes import mode_of, remove_rows, require_own_r
 from incoming_pipeline.delivery.states import mark_undone
 from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders.archives import unpack
+from incoming_pipeline.folders.pruned import pruned_at
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import FILE_ID, LINE, Table
@@ -48,11 +49,14 @@ def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
     require_idle(group)
     with lock_idle_feed(project, group) as locked:
         planned = _plan(locked, file)
+    lines = ["This removes, leaving what SQL made of them:", *map(str, planned)]
     for entry in (removal.entry for removal in planned):
         # Once its rows are gone, the archive is the only copy.
-        if entry.archive_name:
+        if pruned_at(group.feed(entry.feed), entry):
+            lines.append(f"The archive of {entry.label} was pruned, so no copy will be left.")
+        elif entry.archive_name:
             unpack(group.feed(entry.feed), entry)
-    confirm("\n  ".join(["This removes, leaving what SQL made of them:", *map(str, planned)]))
+    confirm("\n  ".join(lines))
     with lock_idle_feed(project, group) as locked:
         database = locked.database
         changed = [each.entry.feed for each in planned if each.rows]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from incoming_pipeline.databases.backend import Backend
 from incoming_pipeline.databases.statements import PARAM
@@ -26,6 +27,15 @@ class Reject:
     """Why it was closed and did not load."""
 
 
+class Tally(NamedTuple):
+    """The rejected records of one delivery that are open, or that one correction has closed."""
+
+    file_id: int
+    fixed_by: int | None
+    records: int
+    loaded: int
+
+
 class Closures:
     def __init__(self, backend: Backend, table: str, *, can_close: bool) -> None:
         """A ledger of the first format has no columns for this."""
@@ -39,17 +49,34 @@ class Closures:
         )
         return [Reject(*row) for row in rows]
 
+    def tally(self, file_ids: Collection[int]) -> list[Tally]:
+        by, grouped = ("fixed_by", "file_id, fixed_by") if self._can_close else ("NULL", "file_id")
+        loaded = "fixed_by IS NOT NULL AND dismissal IS NULL" if self._can_close else "1 = 0"
+        return [
+            Tally(*row)
+            for ids in listed_in_parts(sorted(file_ids))
+            for row in self._backend.query(
+                f"SELECT file_id, {by}, COUNT(DISTINCT line), "
+                f"COUNT(DISTINCT CASE WHEN {loaded} THEN line END) FROM {self._table} "
+                f"WHERE file_id IN ({ids}) GROUP BY {grouped}"
+            )
+        ]
+
     def fixed(self, file_ids: Collection[int]) -> dict[int, int]:
         """For those of these deliveries that have closed rejects: how many of them have loaded."""
-        return {
-            file_id: loaded
-            for ids in listed_in_parts(sorted(file_ids) if self._can_close else ())
-            for file_id, loaded in self._backend.query(
-                "SELECT file_id, "
-                f"COUNT(DISTINCT CASE WHEN dismissal IS NULL THEN line END) FROM {self._table} "
-                f"WHERE file_id IN ({ids}) AND fixed_by IS NOT NULL GROUP BY file_id"
+        loaded: dict[int, int] = {}
+        for tally in self.tally(file_ids):
+            if tally.fixed_by:
+                loaded[tally.file_id] = loaded.get(tally.file_id, 0) + tally.loaded
+        return loaded
+
+    def delete(self, file_ids: Sequence[int], *, closed: bool) -> None:
+        """Remove these deliveries' closed rejects, or else their open ones."""
+        for ids in listed_in_parts(file_ids):
+            self._backend.change(
+                f"DELETE FROM {self._table} "
+                f"WHERE file_id IN ({ids}) AND fixed_by IS {'NOT ' * closed}NULL"
             )
-        }
 
     def loaded_by(self, correction: int) -> dict[int, list[int]]:
         """The lines that a correction has loaded, by the ids of their deliveries."""
@@ -76,18 +103,18 @@ class Closures:
                     raise AlreadyRecorded("another correction has just closed those rejects")
 
     def reopen(self, id: int) -> list[int]:
-        """Open the rejects that a delivery has, or that a correction has closed.
-
-        Gives the corrections that have then closed none.
-        """
+        """Open the rejects of a delivery or a correction, and give those who had closed them."""
         table, own = self._table, f"fixed_by IS NOT NULL AND {id:d} IN (file_id, fixed_by)"
         corrections = self._backend.query(f"SELECT DISTINCT fixed_by FROM {table} WHERE {own}")
         if corrections:
             self._backend.change(
                 f"UPDATE {table} SET fixed_by = NULL, dismissal = NULL WHERE {own}"
             )
-        count = f"SELECT COUNT(*) FROM {table} WHERE fixed_by ="
-        return [by for (by,) in corrections if not self._backend.query(f"{count} {by:d}")[0][0]]
+        return [by for (by,) in corrections]
+
+    def has_closed(self, correction: int) -> bool:
+        count = f"SELECT COUNT(*) FROM {self._table} WHERE fixed_by = {correction:d}"
+        return bool(self._backend.query(count)[0][0])
 
 
 def listed_in_parts(numbers: Sequence[int]) -> Iterator[str]:

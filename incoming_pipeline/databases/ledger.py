@@ -159,6 +159,18 @@ class Ledger:
             if len(rows) < REJECTS_PER_QUERY:
                 return
 
+    def reopen_rejects(self, id: int) -> list[int]:
+        """Open the rejects that a delivery has, or that a correction has closed.
+
+        Gives the corrections that then stand for no record, pruned or not.
+        """
+        corrections, entry = self.closures.reopen(id), self.get(id)
+        if not entry or not (corrections := [*corrections, *entry.corrected_before_pruning]):
+            return []
+        others = (each for each in self.find(feed=entry.feed, status="loaded") if each.id != id)
+        in_use = {by for each in others for by in each.corrected_before_pruning}
+        return [by for by in corrections if by not in in_use and not self.closures.has_closed(by)]
+
     def _insert_missing(self, entries: Sequence[Entry]) -> list[Entry]:
         """Insert the entries whose ids have no row, and give the others."""
         taken: set[int] = set()

@@ -18,11 +18,12 @@ from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.seen_before import loaded_here
 from incoming_pipeline.delivery.states import Delivery, skipped_entry
 from incoming_pipeline.delivery.work import Locked
-from incoming_pipeline.folders.archives import Archived, archive_time, identify
+from incoming_pipeline.folders.archives import Archived, archive_time, identify, pruned_loads
 from incoming_pipeline.folders.arrivals import files_in, list_input, waiting_path
 from incoming_pipeline.folders.content import sha256
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import Disagreement
+from incoming_pipeline.folders.pruned import listed
 from incoming_pipeline.model.errors import FeedBlocked, RuleStop
 from incoming_pipeline.model.ledger import EITHER, Entry
 from incoming_pipeline.model.names import shown
@@ -31,7 +32,7 @@ from incoming_pipeline.reporting.alerts import announce_block, announce_notice
 
 @dataclass(frozen=True)
 class Unknown:
-    """An archive that no ledger row of its feed names."""
+    """An archive, or a pruned one, that no ledger row of its feed names."""
 
     feed: Feed
     archive: Archived
@@ -72,15 +73,16 @@ def unknown_archives(feed: Feed, ledger: Ledger, claimed: Collection[str] = ()) 
     entries = [e for e in every if e.is_correction or e.status not in ("failed", "loading")]
     named = {entry.archive_name for entry in entries}.union(claimed)
     names = [name for name in files_in(Folders(feed.path).archive) if name not in named]
+    unknown = [found for name in names if (found := identify(feed, name))]
+    unknown += pruned_loads(feed, but=named.union(names))
     by_bytes = defaultdict(list)
-    for entry in entries if names else ():
+    for entry in entries if unknown else ():
         by_bytes[entry.sha256].append(entry)
     return [
         Unknown(
             feed, found, not any(_covers(feed, e, found, entries) for e in by_bytes[found.sha256])
         )
-        for name in names
-        if (found := identify(feed, name))
+        for found in unknown
     ]
 
 
@@ -115,11 +117,27 @@ def describe_lost(name: str, lost: Sequence[Unknown], ledger: Ledger) -> str | N
     without = f"Or go on without them: incoming retry {name} --force"
     if obstacle := why_not_recover(name, lost, ledger):
         return f"{found} {obstacle}\n{without}"
+    found += " The database may have been restored or replaced."
+    if gone := beyond_recovery(lost):
+        return (
+            f"{found} {len(gone):,} of them, such as {gone[0]}, were pruned, and cannot load "
+            "again. Restore a later backup, or put those archives back.\n"
+            f"To load the rest in their order, run: incoming recover {name} --force\n{without}"
+        )
     return (
-        f"{found} The database may have been restored or replaced.\n"
-        f"To load them again in their order, undone ones too, run: incoming recover {name}\n"
-        f"{without}"
+        f"{found}\nTo load them again in their order, undone ones too, run: "
+        f"incoming recover {name}\n{without}"
     )
+
+
+def beyond_recovery(lost: Sequence[Unknown]) -> list[Archived]:
+    """Those that were pruned, unless the last file is all that their table holds."""
+    return [
+        each.archive
+        for each in lost
+        if each.archive.is_pruned
+        and (each.feed.history or each.feed.after_sql or not mode_of(each.feed).is_whole_table)
+    ]
 
 
 def why_not_recover(name: str, lost: Sequence[Unknown], ledger: Ledger) -> str | None:
@@ -208,6 +226,7 @@ def passed_over(id: int, feed: Feed, archive: Archived, note: str) -> Entry:
         sha256=archive.sha256,
         file_number=None if archive.is_correction else feed.number_of(archive.file_name),
         is_correction=archive.is_correction,
+        archive_pruned_at=listed(feed)[archive.name].at if archive.is_pruned else None,
     )
 
 
@@ -231,6 +250,8 @@ def take_over_rows(locked: Locked, feed: Feed, delivery: Delivery, *, forced: bo
     if not table or delivery.outcome != "loaded" or not delivery.counts.loaded:
         return
     known = {entry.id for entry in database.ledger.find() if entry.status != "failed"}
+    # The rows of a pruned delivery are its only copy, and no other file's.
+    known |= {line.id for name, line in listed(feed).items() if name != delivery.archive_name}
     counts = {id: n for id, n in database.count_rows(table).items() if id and id not in known}
     same = [id for id, rows in counts.items() if rows == delivery.counts.loaded]
     feeds = locked.project.feeds_on(locked.group.database)

@@ -10,6 +10,7 @@ from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.arrivals import Arrival, put_back
 from incoming_pipeline.folders.content import sha256
 from incoming_pipeline.folders.notes import FailedBatch
+from incoming_pipeline.folders.pruned import is_in_archive, pruned_at
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.table import FILE_ID
@@ -127,8 +128,8 @@ def _rebuild_claim(locked: Locked) -> Claim | None:
 def _describes(locked: Locked, entry: Entry, file: Arrival) -> bool:
     if entry.sha256 != sha256(file.path):
         return False
-    if not (locked.folders.of[entry.feed].archive / str(entry.archive_name)).exists():
-        return True
+    if not is_in_archive(file.feed, entry):
+        return not pruned_at(file.feed, entry)
     # It was archived and not yet deleted, unless this is the same file sent again.
     modified = datetime.fromtimestamp(file.seen.mtime_ns / 1e9, UTC)
     return abs((entry.modified_at or modified) - modified) < timedelta(milliseconds=1)

@@ -9,6 +9,7 @@ from incoming_pipeline.delivery.wrapping import member_of
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import is_another_projects, unpack
 from incoming_pipeline.folders.content import fingerprint
+from incoming_pipeline.folders.pruned import pruned_at
 from incoming_pipeline.model.errors import IncomingError, RuleStop
 from incoming_pipeline.model.keys import date_label
 from incoming_pipeline.model.ledger import Entry
@@ -66,12 +67,19 @@ def _judge_resent(work: Work, loaded: dict[str, Entry], date: str) -> None:
         for delivery in deliveries:
             delivery.will_not_load("duplicate", f"has the bytes of id {loaded[delivery.feed].id}")
         return
+    present = {delivery.feed for delivery in deliveries}
+    found = f"{(news or deliveries)[0].label} is a correction for {date}, which has loaded."
+    for name, entry in loaded.items():
+        if name not in present and pruned_at(work.group.feed(name), entry):
+            raise IncomingError(
+                f"{found} The archive of {entry.label} was pruned, so that date cannot load again "
+                "from Archive. Put it back, or skip this file and deliver every member's together."
+            )
     if not work.claim.forced:
         raise RuleStop(
-            f"{(news or deliveries)[0].label} is a correction for {date}, which has loaded. With "
-            "--force that date loads again, the other members' files coming from Archive."
+            f"{found} With --force that date loads again, the other members' files coming from "
+            "Archive."
         )
-    present = {delivery.feed for delivery in deliveries}
     for feed in work.group.feeds:
         if feed.name in loaded and feed.name not in present:
             _restore(work, feed, loaded[feed.name])

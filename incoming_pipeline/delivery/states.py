@@ -350,7 +350,7 @@ def withdraw(ledger: "Ledger", entry: Entry) -> bool:
 def mark_undone(ledger: "Ledger", ids: Iterable[int], note: str) -> None:
     """Their rejects are open again, as are those that a correction among them had closed."""
     for id in ids:
-        for correction in ledger.closures.reopen(id):
+        for correction in ledger.reopen_rejects(id):
             ledger.update(correction, status="undone", note=f"undone with id {id}")
         ledger.update(id, status="undone", note=note)
 

@@ -6,7 +6,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -19,7 +19,7 @@ from isal import igzip
 from incoming_pipeline.config import Feed
 from incoming_pipeline.config.feed import name_matches
 from incoming_pipeline.config.file_types import is_packed
-from incoming_pipeline.folders import atomic
+from incoming_pipeline.folders import atomic, pruned
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import as_path, local_name, split_ending
 from incoming_pipeline.model.errors import Refused
@@ -62,6 +62,7 @@ class Archived:
     at: datetime
     sha256: str | None
     """None if it is damaged."""
+    is_pruned: bool = False
 
     @property
     def is_correction(self) -> bool:
@@ -84,6 +85,15 @@ def identify(feed: Feed, name: str) -> Archived | None:
     return Archived(name, file_name, archive_time(name), _read(path, _compression(file_name, name)))
 
 
+def pruned_loads(feed: Feed, but: Container[str | None]) -> list[Archived]:
+    """The archives that were pruned, of deliveries that had loaded."""
+    return [
+        Archived(name, line.file_name, archive_time(name), line.sha256, is_pruned=True)
+        for name, line in pruned.listed(feed).items()
+        if line.was_loaded and name not in but
+    ]
+
+
 def archive_time(name: str) -> datetime:
     """When the delivery with this archive was claimed."""
     parts = _NAME.fullmatch(name)
@@ -95,7 +105,7 @@ def is_another_projects(feed: Feed, entry: Entry) -> bool:
     """Whether a ledger row is that of a feed of the same name, with another table and folder."""
     if entry.table_name is None or feed.has_table(entry.table_name):
         return False
-    return not (Folders(feed.path).archive / (entry.archive_name or "/")).is_file()
+    return not (pruned.is_in_archive(feed, entry) or entry.archive_name in pruned.listed(feed))
 
 
 def _was_compressed_by_us(feed: Feed, path: Path, file_name: str) -> bool:
@@ -164,6 +174,8 @@ def unpack(feed: Feed, entry: Entry, sink: BinaryIO | None = None) -> None:
     """Read a delivery's bytes back, and refuse them unless they have the ledger's hash."""
     path = Folders(feed.path).archive / (entry.archive_name or "")
     subject = f"the archive of {entry.label} (id {entry.id})"
+    if at := pruned.pruned_at(feed, entry):
+        raise Refused(f"{subject} was pruned on {at:%Y-%m-%d}, so it cannot be read again")
     if not path.is_file():
         raise Refused(
             f"{subject} is missing: {shown(str(path)) if entry.archive_name else entry.note}"

@@ -19,6 +19,7 @@ class Folders:
         self.checksums = self.process / ".checksums"
         """The checksum file of each file in Process, under that file's own name."""
         self.fetched = root / ".fetched"
+        self.pruned = root / ".pruned"
         self.work = self.process / ".work"
 
     @property

@@ -9,6 +9,10 @@ from incoming_pipeline.model.names import printable
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f|]|\.(?=\.\.)|~(?=\d+$)")
 
 
+def partitions_name(group: str) -> str:
+    return f"{group}_deliveries"
+
+
 def base_key(file_name: str) -> str:
     return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", printable(file_name))
 

@@ -26,10 +26,6 @@ def asset_key(feed: str, step: Step) -> dg.AssetKey:
     return dg.AssetKey([feed, _ASSETS[step]])
 
 
-def partitions_name(group: str) -> str:
-    return f"{group}_deliveries"
-
-
 def run_tags(group: str) -> dict[str, str]:
     # Dagster must not try a failed load again by itself: that takes a person.
     return {FEED_TAG: group, "dagster/max_retries": "0"}

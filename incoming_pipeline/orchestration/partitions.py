@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from incoming_pipeline.config import FeedGroup
-from incoming_pipeline.orchestration.names import partitions_name
+from incoming_pipeline.model.keys import partitions_name
 from incoming_pipeline.status.backlog import is_known_key, known_keys
 
 PARTITIONS_KEPT = 5000

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from incoming_pipeline.commands.history import pick
 from incoming_pipeline.commands.rejects.workbook import Rejected, write_workbook
-from incoming_pipeline.config import Project
+from incoming_pipeline.config import Feed, Project
+from incoming_pipeline.databases import Ledger
 from incoming_pipeline.databases.closed_rejects import Reject
 from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.delivery.corrections.original import Original, by_line
@@ -16,6 +17,7 @@ from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.staging import Target, from_archive, target_of
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.archives import is_another_projects
+from incoming_pipeline.folders.pruned import pruned_at
 from incoming_pipeline.model.errors import ConfigError, Refused
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
@@ -36,13 +38,8 @@ def write_rejects(project: Project, name: str, file: str | None, out: Path) -> s
         loaded = [entry for entry in loaded if not is_another_projects(feed, entry)]
         fixable = loaded if mode_of(feed).can_undo else loaded[-1:]
         chosen = [pick(loaded, file, f"{name} has no loaded file")] if file else fixable
-        found = {
-            entry: by_line(r for r in database.ledger.closures.rejects(entry.id) if not r.fixed_by)
-            for entry in chosen
-            if entry.rows_rejected
-        }
-        target = target_of(feed, database) if any(found.values()) else None
-    notes = []
+        found, notes = _open_rejects(feed, database.ledger, chosen)
+        target = target_of(feed, database) if found else None
     if not file and any(entry.rows_rejected for entry in loaded[: -len(fixable)]):
         notes.append("  Earlier deliveries can no longer be fixed. For their rejects, name one.")
     if not target:
@@ -61,9 +58,35 @@ def write_rejects(project: Project, name: str, file: str | None, out: Path) -> s
     return "\n".join([f"{name}: wrote {count:,} rejected record(s) to {shown(str(out))}", *notes])
 
 
+def _open_rejects(feed: Feed, ledger: Ledger, entries: Sequence[Entry]) -> tuple[Open, list[str]]:
+    """Those that can be read from Archive, and notes of those that pruning has put out of reach."""
+    found, unreadable, removed = {}, [], []
+    for entry in (entry for entry in entries if entry.rows_rejected):
+        rejects = by_line(r for r in ledger.closures.rejects(entry.id) if not r.fixed_by)
+        if entry.rejects_pruned_at:
+            removed.append(entry)
+        if rejects and pruned_at(feed, entry):
+            unreadable.append(entry)
+        elif rejects:
+            found[entry] = rejects
+    notes = []
+    if removed:
+        notes.append(f"  The rejects of {_some(removed)} were pruned.")
+    if unreadable:
+        notes.append(
+            f"  The archives of {_some(unreadable)} were pruned, so their rejects cannot be "
+            f"corrected. See: incoming history {feed.name} --rejects {unreadable[0].id}"
+        )
+    return found, notes
+
+
+def _some(entries: Sequence[Entry]) -> str:
+    return f"{len(entries):,} file(s), such as {entries[0].label},"
+
+
 def _rejected(target: Target, found: Open) -> Iterator[Rejected]:
     with tempfile.TemporaryDirectory(prefix="incoming-") as scratch:
-        for entry, rejects in filter(lambda item: item[1], found.items()):
+        for entry, rejects in found.items():
             folder = Path(scratch, str(entry.id))
             records = Original(entry, from_archive(target, entry, folder), rejects, []).records
             shutil.rmtree(folder)

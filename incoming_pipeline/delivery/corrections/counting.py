@@ -11,6 +11,9 @@ def as_corrected(ledger: Ledger, entries: Sequence[Entry]) -> list[Entry]:
     """The deliveries among these, with the records that corrections have loaded under their ids."""
     originals = [entry for entry in entries if not entry.is_correction]
     fixed = ledger.closures.fixed([entry.id for entry in originals if entry.rows_rejected])
+    fixed |= {
+        e.id: sum(e.corrected_before_pruning.values()) for e in originals if e.pruned_corrections
+    }
     return [_with(entry, fixed[entry.id]) if entry.id in fixed else entry for entry in originals]
 
 

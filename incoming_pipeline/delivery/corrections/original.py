@@ -143,7 +143,9 @@ class Original:
             raise FileFault(
                 f"{self.entry.label}: {fault}, and max_rejected is {feed.max_rejected}."
             )
-        after = self.validate({})
+        # Its open rejects may have been pruned from the ledger.
+        found = rejects_in(staged) if self.entry.rejects_pruned_at else {}
+        after = replace(self, rejects={**found, **self.rejects}).validate({})
         for line, (reject, *_) in rejects_in(after).items():
             if line in self._fixed:
                 raise self._no_longer_loads(line, describe(reject))

@@ -21,6 +21,7 @@ from incoming_pipeline.folders import atomic, fetched
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.folders.origin_notes import OriginVersions
+from incoming_pipeline.folders.pruned import is_in_archive, pruned_at
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
 from incoming_pipeline.origins import File, Origin, OriginFault
@@ -81,8 +82,17 @@ def _real_folder(other: Feed, origin: Origin) -> str:
         return second.real_path(other.origin.path)
 
 
+def still_owed(feed: Feed, entries: Sequence[Entry]) -> list[Entry]:
+    """The deliveries whose files, as last listed, are yet to be removed at the origin."""
+    if not feed.fetch or feed.fetch.after_load == "leave":
+        return []
+    known = OriginVersions.of(feed)
+    owed, id_of = known.fetched - known.left, listings.id_of_version
+    return [e for e in entries if id_of(e.file_name, e.origin_version or "") in owed]
+
+
 def archived(feed: Feed, files: Sequence[File], ledger: Ledger) -> dict[File, Entry]:
-    """Those whose latest delivery has their bytes, is in Archive, and was not given up.
+    """Those whose latest delivery has their bytes, was archived, and was not given up.
 
     A recovered delivery has no version, so it goes by its name until its bytes are compared.
     """
@@ -103,8 +113,7 @@ def archived(feed: Feed, files: Sequence[File], ledger: Ledger) -> dict[File, En
         for file, entry in zip(files, entries, strict=True)
         if entry
         and entry.status in ("loaded", "duplicate")
-        and entry.archive_name
-        and (archive / entry.archive_name).is_file()
+        and (is_in_archive(feed, entry) or pruned_at(feed, entry))
     }
     atomic.sync_folder(archive)
     return found

@@ -28,8 +28,10 @@ from incoming_pipeline.folders import fetched
 from incoming_pipeline.folders.arrivals import files_in
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.origin_notes import OriginState, OriginVersions
+from incoming_pipeline.folders.pruned import pruned_at
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.origins import Changed, Origin, OriginFault
+from incoming_pipeline.model.ledger import Entry
+from incoming_pipeline.origins import Changed, File, Origin, OriginFault
 from incoming_pipeline.reporting.logs import log
 
 _LONGEST_WAIT = 60.0
@@ -93,7 +95,8 @@ class Fetcher:
                 known.fetched |= ledger.fetches.batches_of(feed.name, ids).keys()
         self.wanted = wanted_files(feed, listing, known)
         self.state.unmatched = unmatched_names(self.project, feed, listing)[:_UNMATCHED_KEPT]
-        kept = {key: text for key, text in self.state.notices.items() if key == "after_load"}
+        lasting = ("after_load", "pruned") if known.left else ("after_load",)
+        kept = {key: text for key, text in self.state.notices.items() if key in lasting}
         self.state.notices = listing.notices | (
             kept if self._settings.after_load != "leave" else {}
         )
@@ -173,7 +176,7 @@ class Fetcher:
         ):
             return []
         with self.ledger() as ledger:
-            archived = after_load.archived(feed, files, ledger)
+            archived = self._less_pruned(after_load.archived(feed, files, ledger))
         self.known.left = {version_id(file) for file in files if file not in archived}
         for file, entry in archived.items():
             try:
@@ -183,6 +186,7 @@ class Fetcher:
                     elif not (wanted := wanted_again(feed, listing, file)).lacks:
                         rewritten.append(wanted)
                 elif after_load.remove(feed, self.origin, listing, self.known, file):
+                    self.known.fetched.discard(version_id(file))
                     done = f"moved to {self._settings.move_to}" if self._settings.move_to else None
                     self._log(f"{entry.label}: {done or 'deleted'} at the origin", entry.file_name)
             except OriginFault as fault:
@@ -193,6 +197,18 @@ class Fetcher:
         if faults and not rewritten:
             raise faults[0]
         return rewritten
+
+    def _less_pruned(self, archived: dict[File, Entry]) -> dict[File, Entry]:
+        """Once an archive is pruned, the origin's file is the last copy, and is never deleted."""
+        self.state.notices.pop("pruned", None)
+        last = [file for file, entry in archived.items() if pruned_at(self.feed, entry)]
+        if not last or self._settings.move_to:
+            return archived
+        self.state.notices["pruned"] = (
+            f"after_load leaves {len(last):,} loaded file(s) at the origin, such as "
+            f"{archived[last[0]].label}, since their archives were pruned. Remove them there"
+        )
+        return {file: archived[file] for file in sorted(archived.keys() - {*last})}
 
     def _finish(self, batch: fetched.Batch) -> None:
         if not (receipts := batch.unplaced()):

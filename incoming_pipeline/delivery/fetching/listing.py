@@ -32,7 +32,11 @@ class OriginListing:
 
 def version_id(file: File) -> str:
     """The origin's address is no part of it, so a new name for a server fetches nothing again."""
-    return hashlib.sha256(os.fsencode(f"{file.name}\0{file.version}")).hexdigest()[:32]
+    return id_of_version(file.name, file.version)
+
+
+def id_of_version(name: str, version: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{name}\0{version}")).hexdigest()[:32]
 
 
 def delivery_name(name: str) -> str:

@@ -25,7 +25,8 @@ class ChangeFiles(Upsert):
     def fewest_keys(self, entries: Sequence[Entry]) -> tuple[Entry, int]:
         gained = 0
         for entry in entries:
-            if entry.status == "undone":  # Its changes may be in the table, or not.
+            # Its changes may be in the table or not, or a replay has counted them for a later file.
+            if entry.status == "undone" or entry.archive_pruned_at:
                 gained = 0
             elif entry.status == "loaded" and (changed := entry.changed):
                 gained = max(gained - changed.deleted, 0) + changed.inserted

@@ -1,0 +1,180 @@
+"""`prune`: removing the archives and rejects that a feed's `retain` lets go.
+
+The list of pruned archives is written first, then the ledger, and the files are deleted last. So a
+kill leaves no archive missing that is not known to be pruned, and the next `prune` finishes.
+"""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from incoming_pipeline.config import Feed, FeedGroup, Project
+from incoming_pipeline.databases import Ledger
+from incoming_pipeline.databases.closed_rejects import Tally
+from incoming_pipeline.delivery import ledger_check
+from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.delivery.fetching.after_load import still_owed
+from incoming_pipeline.delivery.seen_before import loaded_here
+from incoming_pipeline.delivery.states import Claim
+from incoming_pipeline.delivery.work import Locked, lock_feed
+from incoming_pipeline.folders import atomic, pruned
+from incoming_pipeline.folders.archives import is_another_projects
+from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.ledger import EITHER, Entry
+from incoming_pipeline.reporting.logs import log
+
+_PER_TRANSACTION = 500
+
+
+@dataclass(frozen=True)
+class Due:
+    """What is to go of one feed."""
+
+    feed: Feed
+    archives: list[Entry]
+    """Corrections come last."""
+    open_rejects: dict[int, int]
+    """The number of records, by their deliveries' ids."""
+    closed_rejects: list[Tally]
+    put_back: list[Entry]
+    """Pruned, but in Archive again, and to be kept."""
+
+    def __bool__(self) -> bool:
+        return bool(self.archives or self.open_rejects or self.put_back)
+
+    def __str__(self) -> str:
+        present = sum(pruned.is_in_archive(self.feed, entry) for entry in self.archives)
+        rejects = sum(self.open_rejects.values()) + sum(t.records for t in self.closed_rejects)
+        parts = [f"{present:,} archive(s) and {rejects:,} rejected record(s)"]
+        if gone := len(self.archives) - present:
+            parts.append(f"{gone:,} archive(s) were gone already")
+        if self.put_back:
+            parts.append(f"{len(self.put_back):,} pruned archive(s) are back, and stay")
+        return "; ".join(parts)
+
+
+def plan(project: Project, group: FeedGroup, now: datetime) -> list[Due]:
+    """Changes nothing, and opens no database for a feed that keeps everything."""
+    feeds = [
+        feed
+        for feed in group.feeds
+        if (feed.retain.archives, feed.retain.rejects) != (None, None) or pruned.listed(feed)
+    ]
+    if not feeds:
+        return []
+    with lock_feed(project, group, reads_only=True) as locked:
+        return [due for feed in feeds if (due := _due(locked, feed, now))]
+
+
+def prune(project: Project, planned: Due, now: datetime) -> str:
+    """Remove what was planned and is still due. Files may have loaded since."""
+    feed = planned.feed
+    with lock_feed(project, project.group_of(feed.name)) as locked:
+        due = _due(locked, feed, now, among={entry.id for entry in planned.archives})
+        what, ledger = f"pruned {due}", locked.database.ledger
+        if due.archives:
+            pruned.remember(feed, due.archives, now)
+            _record_archives(locked, due)
+            archive = Folders(feed.path).archive
+            atomic.remove_all(archive / str(entry.archive_name) for entry in due.archives)
+        for ids in _in_parts([*due.open_rejects]):
+            with locked.database.transaction():
+                ledger.closures.delete(ids, closed=False)
+                for id in ids:
+                    ledger.update(id, rejects_pruned_at=now)
+        for entry in due.put_back:
+            ledger.update(entry.id, archive_pruned_at=None)
+    log(logging.INFO, what, feed=feed.name)
+    return f"{feed.name}: {what}"
+
+
+def _in_parts(ids: Sequence[int]) -> list[Sequence[int]]:
+    return [ids[at : at + _PER_TRANSACTION] for at in range(0, len(ids), _PER_TRANSACTION)]
+
+
+def _record_archives(locked: Locked, due: Due) -> None:
+    ledger, lines = locked.database.ledger, pruned.listed(due.feed)
+    times = {entry.id: lines[str(entry.archive_name)].at for entry in due.archives}
+    corrected: dict[int, dict[int | None, int]] = defaultdict(dict)
+    for tally in due.closed_rejects:
+        corrected[tally.file_id][tally.fixed_by] = tally.loaded
+    for ids in _in_parts([*times]):
+        with locked.database.transaction():
+            ledger.closures.delete([id for id in ids if id in corrected], closed=True)
+            for id in ids:
+                ledger.update(id, archive_pruned_at=times[id])
+                if id in corrected:
+                    ledger.update(id, pruned_corrections=json.dumps(corrected[id]))
+
+
+def _due(locked: Locked, feed: Feed, now: datetime, among: Collection[int] | None = None) -> Due:
+    ledger, claim = locked.database.ledger, read_claim(locked.folders)
+    entries = _finished(locked, feed, claim)
+    tallies = ledger.closures.tally([entry.id for entry in entries])
+    needed = _needed(feed, ledger, entries, claim if locked.group.is_declared else None)
+    has_archive = [
+        entry
+        for entry in entries
+        if entry.archive_name
+        and (entry.status != "failed" or entry.is_correction)
+        and (not entry.archive_pruned_at or pruned.is_in_archive(feed, entry))
+    ]
+    applied = [e for e in has_archive if e.is_correction and e.status == "loaded"]
+    old = {
+        entry.id: entry
+        for entry in has_archive
+        if not (entry.is_correction and entry.status == "loaded")
+        and (among is None or entry.id in among)
+        and (
+            pruned.pruned_at(feed, entry)
+            or (entry.id not in needed and _is_past(entry, feed.retain.archives, now))
+        )
+    }
+    in_use = {tally.fixed_by for tally in tallies if tally.file_id not in old}
+    old |= {entry.id: entry for entry in applied if entry.id not in in_use}
+    old_rejects = {entry.id for entry in entries if _is_past(entry, feed.retain.rejects, now)}
+    return Due(
+        feed,
+        [*old.values()],
+        {t.file_id: t.records for t in tallies if not t.fixed_by and t.file_id in old_rejects},
+        [tally for tally in tallies if tally.fixed_by and tally.file_id in old],
+        [entry for entry in has_archive if entry.archive_pruned_at and entry.id not in old],
+    )
+
+
+def _finished(locked: Locked, feed: Feed, claim: Claim | None) -> list[Entry]:
+    """The feed's ledger rows, oldest first, unless the ledger has lost some."""
+    ledger, name = locked.database.ledger, locked.group.name
+    in_hand = {d.id: d.archive_name for d in claim.deliveries} if claim else {}
+    lost = [u for u in ledger_check.unknown_archives(feed, ledger, in_hand.values()) if u.is_lost]
+    if problem := ledger_check.describe_lost(name, lost, ledger):
+        raise Refused(f"nothing is pruned, since {problem}")
+    return [
+        entry
+        for entry in ledger.find(feed=feed.name, is_correction=EITHER, newest_first=False)
+        if entry.id not in in_hand
+        and entry.status != "loading"
+        and not is_another_projects(feed, entry)
+    ]
+
+
+def _needed(
+    feed: Feed, ledger: Ledger, entries: list[Entry], set_in_hand: Claim | None
+) -> set[int]:
+    """The deliveries whose archives stay, however old they are."""
+    loaded = [entry for entry in entries if entry.status == "loaded" and not entry.is_correction]
+    needed = [*loaded[-1:], *loaded_here(feed, ledger, limit=1), *still_owed(feed, entries)]
+    if set_in_hand and (date := set_in_hand.deliveries[0].file_time):
+        # If it corrects a date that has loaded, `retry --force` takes its other files from Archive.
+        needed += [entry for entry in loaded if entry.file_time == date]
+    return {entry.id for entry in needed}
+
+
+def _is_past(entry: Entry, seconds: float | None, now: datetime) -> bool:
+    if seconds is None or not entry.loaded_at:
+        return False
+    return (now - entry.loaded_at).total_seconds() >= seconds

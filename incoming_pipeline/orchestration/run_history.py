@@ -1,0 +1,204 @@
+"""Applying `retain_runs` to the SQLite files in a project's own `.incoming/`.
+
+Dagster's `delete_run` leaves a run's file, logs, checks and snapshots, and takes an asset's latest
+event with it. So this module, which does not import Dagster, reads its tables;
+`test_run_history.py` holds it to them.
+
+Runs go first, and the rest goes for belonging to no run, so any `prune` finishes a killed one.
+"""
+
+import json
+import re
+import shutil
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from incoming_pipeline.config import Project
+from incoming_pipeline.delivery.claim_file import read_claim
+from incoming_pipeline.folders.group import GroupFolders
+from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.model.keys import partitions_name
+
+_RUN_FILE = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(\.db(-wal|-shm)?)?")
+_ROWS_PER_STATEMENT = 500
+_LARGEST_TO_SHRINK = 64 << 20
+"""Shrinking a file locks it, and Dagster waits only five seconds. Free pages are reused anyway."""
+
+_EACH = "(SELECT value FROM json_each(?))"
+_SNAPSHOTS = "snapshot_id, json_extract(run_body, '$.execution_plan_snapshot_id')"
+_ENDED = "(status LIKE 'COMPLETED%' OR status IN ('FAILED', 'CANCELED'))"
+_OLD_RUNS = f"""
+    WITH old AS (
+        SELECT run_id FROM runs
+        WHERE update_timestamp < ? AND status IN ('SUCCESS', 'FAILURE', 'CANCELED')
+        AND run_id NOT IN {_EACH}
+        AND IFNULL(backfill_id, '') NOT IN (SELECT key FROM bulk_actions WHERE NOT {_ENDED})
+    )
+    SELECT run_id FROM old EXCEPT
+    SELECT value FROM run_tags
+    WHERE key IN ('dagster/root_run_id', 'dagster/parent_run_id') AND run_id NOT IN old
+"""
+_OLD_CHECKS = f"""
+    SELECT id FROM asset_check_executions WHERE create_timestamp < ? AND run_id NOT IN {_EACH}
+    EXCEPT SELECT MAX(id) FROM asset_check_executions WHERE execution_status != 'PLANNED'
+    GROUP BY asset_key, check_name
+"""
+# The last row stays too. SQLite would give its id out again, and a sensor would miss that event.
+_OLD_EVENTS = f"""
+    SELECT id FROM event_logs WHERE timestamp < ? AND run_id NOT IN {_EACH}
+    EXCEPT SELECT MAX(id) FROM event_logs WHERE dagster_event_type = 'ASSET_MATERIALIZATION'
+    GROUP BY asset_key
+    EXCEPT SELECT MAX(id) FROM event_logs
+"""
+# A schedule goes on from its latest tick.
+_OLD_TICKS = """
+    SELECT id FROM job_ticks WHERE timestamp < ?
+    EXCEPT SELECT MAX(id) FROM job_ticks GROUP BY selector_id
+"""
+
+
+class RunHistory:
+    """A history that is kept anywhere else has none of these files, and is left alone."""
+
+    def __init__(self, project: Project, now: datetime) -> None:
+        self._project, self._home = project, project.root / ".incoming"
+        self._runs, self._logs = self._home / "history/runs.db", self._home / "history/runs"
+        before = datetime.fromtimestamp(max(now.timestamp() - project.retain_runs, 0), UTC)
+        self._before = f"{before:%Y-%m-%d %H:%M:%S.%f}"
+
+    def old_runs(self) -> list[str]:
+        """Those that have ended, and that no claim, backfill or later run refers to."""
+        if not self._runs.exists():
+            return []
+        with _open(self._runs) as db:
+            return _column(db, _OLD_RUNS, self._before, json.dumps(self._claimed()))
+
+    def prune(self) -> int:
+        """Gives the number of runs that went."""
+        if not self._runs.exists():
+            return 0
+        # Listed before the runs are, so that a run which starts meanwhile keeps its own.
+        files = [*self._logs.glob("*"), *self._home.glob("storage/*")]
+        old = self.old_runs()
+        with _open(self._runs) as db:
+            self._prune_runs(db, old)
+            kept = _column(db, "SELECT run_id FROM runs")
+        _remove_files(files, {*kept})
+        for path, prune in (
+            (self._logs / "index.db", lambda db: self._prune_index(db, kept)),
+            (self._logs / ".db", self._prune_events_of_no_run),
+            (self._home / "schedules/schedules.db", self._prune_ticks),
+        ):
+            if path.exists():
+                with _open(path) as db:
+                    prune(db)
+                    _shrink(db)
+        return len(old)
+
+    def _claimed(self) -> list[str]:
+        """The run that met a blocked feed's file says why it stopped."""
+        found = []
+        for group in self._project.all_groups.values():
+            with suppress(IncomingError, OSError):
+                if (claim := read_claim(GroupFolders(group))) and claim.run_id:
+                    found.append(claim.run_id)
+        return found
+
+    def _prune_runs(self, db: sqlite3.Connection, old: Sequence[str]) -> None:
+        # A job's latest snapshots stay, since a run that is being created may have found them.
+        latest = "SELECT MAX(id) FROM runs GROUP BY pipeline_name"
+        keeping = f"SELECT {_SNAPSHOTS} FROM runs WHERE run_id NOT IN {_EACH} OR id IN ({latest})"
+        used = {id for row in db.execute(keeping, [json.dumps(old)]) for id in row}
+        unused = {id for row in db.execute(f"SELECT {_SNAPSHOTS} FROM runs") for id in row} - used
+        _delete(db, old, runs="run_id", run_tags="run_id")
+        used = {id for row in db.execute(f"SELECT {_SNAPSHOTS} FROM runs") for id in row}
+        _delete(db, [*unused - used], snapshots="snapshot_id")
+        backfills = f"""
+            SELECT key FROM bulk_actions WHERE timestamp < ? AND {_ENDED}
+            EXCEPT SELECT backfill_id FROM runs
+        """
+        ended = _column(db, backfills, self._before)
+        _delete(db, ended, bulk_actions="key", backfill_tags="backfill_id")
+        _shrink(db)
+
+    def _prune_index(self, db: sqlite3.Connection, runs: Sequence[str]) -> None:
+        values = self._before, json.dumps(runs)
+        _delete(db, _column(db, _OLD_CHECKS, *values), asset_check_executions="id")
+        events = _column(db, _OLD_EVENTS, *values)
+        _delete(db, events, event_logs="id", asset_event_tags="event_id")
+        _delete(db, self._empty_partitions(db), dynamic_partitions="id")
+        # Dagster works out each partition's colour again.
+        db.execute("UPDATE asset_keys SET cached_status_data = NULL")
+
+    def _empty_partitions(self, db: sqlite3.Connection) -> list[int]:
+        """Deliveries that have no event left, and would show as missing."""
+        owners = {f.name: g.name for g in self._project.all_groups.values() for f in g.feeds}
+        with_events = {
+            (partitions_name(owners.get(feed, feed)), key)
+            for feed, key in db.execute(
+                "SELECT DISTINCT json_extract(asset_key, '$[0]'), partition FROM event_logs "
+                "WHERE asset_key IS NOT NULL AND partition IS NOT NULL"
+            )
+        }
+        old = db.execute(
+            "SELECT id, partitions_def_name, partition FROM dynamic_partitions "
+            "WHERE create_timestamp < ? AND partitions_def_name GLOB ?",
+            # Their times are in whole seconds.
+            [self._before[:19], partitions_name("*")],
+        )
+        return [id for id, name, key in old if (name, key) not in with_events]
+
+    def _prune_events_of_no_run(self, db: sqlite3.Connection) -> None:
+        """The index has those that still count."""
+        old = _column(db, "SELECT id FROM event_logs WHERE timestamp < ?", self._before)
+        _delete(db, old, event_logs="id")
+
+    def _prune_ticks(self, db: sqlite3.Connection) -> None:
+        _delete(db, _column(db, _OLD_TICKS, self._before), job_ticks="id")
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
+            yield db
+    except sqlite3.Error as error:
+        raise IncomingError(
+            f"The run history in {path} cannot be pruned: {error}. Run the command again."
+        ) from None
+
+
+def _column(db: sqlite3.Connection, sql: str, *values: str) -> list[Any]:
+    return [value for (value,) in db.execute(sql, values)]
+
+
+def _delete(db: sqlite3.Connection, values: Sequence[object], **columns: str) -> None:
+    """From each of these tables, by its column. A few at a time, since runs write beside it."""
+    for at in range(0, len(values), _ROWS_PER_STATEMENT):
+        some = json.dumps(values[at : at + _ROWS_PER_STATEMENT])
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            for table, column in columns.items():
+                db.execute(f"DELETE FROM {table} WHERE {column} IN {_EACH}", [some])
+
+
+def _shrink(db: sqlite3.Connection) -> None:
+    [size], [pages], [free] = (
+        _column(db, f"PRAGMA {name}") for name in ("page_size", "page_count", "freelist_count")
+    )
+    if free > pages // 4 and (pages - free) * size < _LARGEST_TO_SHRINK:
+        db.execute("VACUUM")
+
+
+def _remove_files(paths: Sequence[Path], runs: Collection[str]) -> None:
+    """The events and the captured output of any run but these."""
+    for path in paths:
+        if (name := _RUN_FILE.fullmatch(path.name)) and name[1] not in runs:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
