@@ -130,7 +130,7 @@ def test_a_table_that_exists_is_loaded_only_when_it_is_named(site):
         ({}, "a.csv.part", "k\n1\n", [], "unfinished"),
         ({"date_in_name": "%Y%m%d"}, "a.csv", "k\n1\n", [], "date"),
         ({"mode": "upsert", "key": "id"}, "a.csv", "k\n1\n", [], "With the new feed, .*feeds.yaml"),
-        ({"mode": "upsert", "key": "k"}, "a.csv", "k\n1\n1\n", [], "repeated key"),
+        ({"mode": "upsert", "key": "k"}, "a.csv", "k,v\n1,a\n1,b\n", [], "repeated key"),
     ],
 )
 def test_nothing_is_changed_when_it_fails(site, defaults, name, content, flags, problem):
