@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-_HANDLE_CTRL_C_THEMSELVES = ("add", "check", "cluster", "deliver", "dev")
+_HANDLE_CTRL_C_THEMSELVES = ("add", "check", "cluster", "deliver", "dev", "serve")
 """They have something to clean up, or to stop in order."""
 
 FeedName = Annotated[str, typer.Argument(metavar="FEED", help="A feed, or a group.")]
