@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-from incoming_pipeline.config import find_config, load_project
-from incoming_pipeline.orchestration.build import standalone_definitions
+from incoming_pipeline.orchestration.build import read_settings, standalone_definitions
 
 # Dagster puts a code location's working directory first on the path, without changing to it.
-defs = standalone_definitions(load_project(find_config(also_in=[Path(sys.path[0])])))
+defs = standalone_definitions(read_settings(also_in=[Path(sys.path[0])]))

@@ -1,6 +1,7 @@
 """The commands that move files and change tables."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
 from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.cli.progress import display
-from incoming_pipeline.cli.running import run_groups
+from incoming_pipeline.cli.running import run_groups, shown_in_dagster
 from incoming_pipeline.config.values import parse_duration
 from incoming_pipeline.folders import arrivals
 from incoming_pipeline.model.errors import ConfigError, Refused
@@ -154,7 +155,7 @@ def recover(
     from incoming_pipeline.commands.recover import recover
 
     project = open_project(context)
-    with display() as progress:
+    with shown_in_dagster(project, feed), display() as progress:
         recovered = recover(project, feed, progress, force=force)
     say(f"{feed}: recovered {recovered:,} file(s) from Archive")
     raise typer.Exit(run_groups(project, [project.group_of(feed)]))
@@ -178,7 +179,9 @@ def undo(
     """Remove one delivery's rows from an append table."""
     from incoming_pipeline.commands.undo import undo
 
-    say(undo(open_project(context), feed, file, lambda plan: ask_first(plan, yes=yes)))
+    project = open_project(context)
+    with shown_in_dagster(project, feed):
+        say(undo(project, feed, file, lambda plan: ask_first(plan, yes=yes)))
 
 
 @app.command(epilog=examples("replay budget", "replay releases --without 010511.txt --yes"))
@@ -204,13 +207,6 @@ def replay(
     from incoming_pipeline.commands.replay import replay
 
     project = open_project(context)
-    say(
-        replay(
-            project,
-            feed,
-            lambda plan: ask_first(plan, yes=yes),
-            without=without,
-            with_sql=with_sql,
-            force=force,
-        )
-    )
+    confirm = partial(ask_first, yes=yes)
+    with shown_in_dagster(project, feed):
+        say(replay(project, feed, confirm, without=without, with_sql=with_sql, force=force))

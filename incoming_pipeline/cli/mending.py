@@ -8,6 +8,7 @@ import typer
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
 from incoming_pipeline.cli.loading import Yes, ask_first
 from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.running import shown_in_dagster
 
 
 @app.command(epilog=examples("migrate", "migrate online --yes"))
@@ -54,8 +55,9 @@ def fix(
     from incoming_pipeline.commands.fix import fix, still_wrong, summary
 
     project = open_project(context)
-    outcome = fix(project, feed, file)
-    say(summary(project, feed, outcome))
+    with shown_in_dagster(project, feed):
+        outcome = fix(project, feed, file)
+        say(summary(project, feed, outcome))
     if outcome.wrong:
         complain(still_wrong(feed, outcome))
         raise typer.Exit(1)

@@ -2,7 +2,8 @@
 
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from incoming_pipeline.cli.interrupts import wait_if_interrupted
 from incoming_pipeline.cli.output import complain, say
@@ -11,7 +12,9 @@ from incoming_pipeline.commands.load import Loader
 from incoming_pipeline.commands.run import Launcher, Outcome, Run
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.config.secrets import redact
+from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.orchestration.home import has_history
 from incoming_pipeline.status.notices import folder_notices
 
 WAIT_RAN_OUT = 3
@@ -56,6 +59,22 @@ def run_groups(
     if not code and not shown.files:
         say("Nothing to load.")
     return code
+
+
+@contextmanager
+def shown_in_dagster(project: Project, name: str) -> Iterator[None]:
+    """For a command that takes no run. Dagster is imported only if a table has changed."""
+    group = project.group_of(name)
+    before = [LedgerSummary.of(feed).table for feed in group.feeds]
+    yield
+    if has_history(project) and before != [LedgerSummary.of(feed).table for feed in group.feeds]:
+        from incoming_pipeline.orchestration.launcher import DagsterLauncher
+
+        try:
+            DagsterLauncher(project).update(group)
+        except Exception as error:
+            # The command has done its work, and must not seem to have failed.
+            complain(f"Dagster's sensor is left to report this: {redact(str(error))}")
 
 
 def _report(project: Project, outcome: Outcome) -> int:

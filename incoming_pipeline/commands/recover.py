@@ -4,7 +4,7 @@ import logging
 
 from incoming_pipeline.commands.load import Loader, loading
 from incoming_pipeline.config import Project
-from incoming_pipeline.delivery import ledger_cache, ledger_check, recovery
+from incoming_pipeline.delivery import ledger_cache, ledger_check, recovery, table_changes
 from incoming_pipeline.delivery.archive import archive
 from incoming_pipeline.delivery.claim import new_delivery
 from incoming_pipeline.delivery.claim_file import delete_claim
@@ -58,6 +58,7 @@ def recover(
                 _correct(locked, members[0])
             else:
                 _load(loader, members)
+        table_changes.measure(locked)
         ledger_check.require_agreement(locked)
     return sum(map(len, sets))
 

@@ -13,13 +13,21 @@ from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.model.errors import IncomingError, Refused
 from incoming_pipeline.orchestration import checks, metadata
 from incoming_pipeline.orchestration.backlog import load_backlog
-from incoming_pipeline.orchestration.names import BACKLOG_TAG, FEED_TAG, RESOURCE, asset_key
+from incoming_pipeline.orchestration.names import (
+    BACKFILL_TAG,
+    BACKLOG_TAG,
+    FEED_TAG,
+    RESOURCE,
+    asset_key,
+)
+from incoming_pipeline.orchestration.outcomes import Events, concluding
 from incoming_pipeline.orchestration.partitions import (
     add_partitions,
     partitions_of,
     prune_partitions,
 )
-from incoming_pipeline.orchestration.resources import as_failure
+from incoming_pipeline.orchestration.tables import owners
+from incoming_pipeline.orchestration.updating import report_given_up
 
 
 def group_assets(group: FeedGroup) -> list[dg.AssetsDefinition]:
@@ -37,7 +45,7 @@ def _spec(group: FeedGroup, feed: Feed, step: Step) -> dg.AssetSpec:
     kind = {
         Step.CLAIM: "excel" if feed.format.type_of(feed.pattern) == "xlsx" else "file",
         Step.VALIDATE: "pandera",
-        Step.LOAD: group.database.backend.replace("postgresql", "postgres"),
+        Step.LOAD: metadata.database_kind(group),
         Step.ARCHIVE: "file",
     }[step]
     table = {"dagster/table_name": feed.table_name} if step is Step.LOAD else {}
@@ -46,6 +54,7 @@ def _spec(group: FeedGroup, feed: Feed, step: Step) -> dg.AssetSpec:
         deps=[asset_key(source.name, Step(step - 1)) for source in sources],
         description=metadata.description(feed, step),
         group_name=feed.name,
+        owners=owners(feed),
         kinds={kind},
         metadata=metadata.column_schema(feed.columns, step) | table,
         skippable=True,
@@ -64,19 +73,7 @@ def _step_asset(
         can_subset=True,
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        loaders = getattr(context.resources, RESOURCE)
-        with as_failure(group):
-            if not context.has_partition_key:
-                raise Refused(
-                    f"{group.name} takes one delivery at a time, and checks it as it loads. "
-                    "Materialize a partition, or try a file with: incoming check FEED FILE"
-                )
-            loader = loaders.of(group, context.run.run_id)
-            loader.will_load = _reaches_load(context.run, group)
-            yield from _materialize(context, loader, step)
-            if FEED_TAG not in context.run.tags:
-                # The run's next step may be a user's own, which opens the same DuckDB file.
-                loader.locked.connection.release()
+        yield from concluding(context, group, _take_step(context, group, step))
 
     return asset
 
@@ -91,12 +88,28 @@ def _reaches_load(run: dg.DagsterRun, group: FeedGroup) -> bool:
     )
 
 
-def _materialize(context: dg.AssetExecutionContext, loader: Loader, step: Step) -> Iterator[Any]:
-    key = context.partition_key
+def _take_step(context: dg.AssetExecutionContext, group: FeedGroup, step: Step) -> Events:
+    if not context.has_partition_key:
+        raise Refused(
+            f"{group.name} takes one delivery at a time, and checks it as it loads. "
+            "Materialize a partition, or try a file with: incoming check FEED FILE"
+        )
+    loader = getattr(context.resources, RESOURCE).of(group, context.run.run_id)
+    loader.will_load = _reaches_load(context.run, group)
     if step is Step.CLAIM:
-        add_partitions(context.instance, loader.group, [key])
+        report_given_up(context.instance, loader.locked.project, group)
+        add_partitions(context.instance, group, [context.partition_key])
         if "dagster/schedule_name" in context.run.tags:
             ScheduledLoad().write(loader.locked.folders.state)
+    outcome = yield from _materialize(context, loader, step)
+    if FEED_TAG not in context.run.tags:
+        # The run's next step may be a user's own, which opens the same DuckDB file.
+        loader.locked.connection.release()
+    return outcome
+
+
+def _materialize(context: dg.AssetExecutionContext, loader: Loader, step: Step) -> Events:
+    key = context.partition_key
     try:
         work = loader.advance(step, key)
     except IncomingError as error:
@@ -104,26 +117,51 @@ def _materialize(context: dg.AssetExecutionContext, loader: Loader, step: Step) 
             yield from _check_results(context, loader, str(error))
         raise
     if work is None:
-        why = "waits for the next start" if is_stopping() else "had finished already"
-        context.log.info(f"{key} {why}, so nothing loads. See: incoming status")
-        return
-    for delivery in work.claim.deliveries:
-        asset, facts = (
-            asset_key(delivery.feed, step),
-            metadata.materialization(work, delivery, step),
-        )
-        if asset in context.selected_asset_keys:
-            yield dg.MaterializeResult(asset_key=asset, metadata=facts)
+        return (yield from _nothing_to_load(context, loader))
+    events = [
+        metadata.event(asset_key(d.feed, step), step, key, metadata.materialization(work, d, step))
+        for d in work.claim.deliveries
+    ]
+    is_skipped = all(isinstance(event, dg.AssetObservation) for event in events)
+    for event in events:
+        if is_skipped and BACKFILL_TAG not in context.run.tags:
+            yield event
+        elif event.asset_key in context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key=event.asset_key, metadata=event.metadata)
         else:
             # A group moves as one, whichever of its members were selected.
-            yield dg.AssetMaterialization(asset, metadata=facts, partition=key)
-    yield from _check_results(context, loader)
-    if step is Step.ARCHIVE:
-        if BACKLOG_TAG in context.run.tags:
-            yield from load_backlog(context.instance, loader)
-        if loader.group.schedule and not ((state := loader.state()).claim or state.upcoming):
-            ScheduledLoad.clear(loader.locked.folders.state)
-        prune_partitions(context.instance, loader.group)
+            yield event
+    if is_skipped and BACKFILL_TAG not in context.run.tags:
+        # Dagster leaves out the step after one that has materialized nothing.
+        return (yield from _materialize(context, loader, Step.ARCHIVE))
+    if step is Step.VALIDATE:
+        yield from _check_results(context, loader)
+    if step is not Step.ARCHIVE:
+        return None
+    yield from _go_on(context, loader)
+    return ""
+
+
+def _go_on(context: dg.AssetExecutionContext, loader: Loader) -> Iterator[Any]:
+    if BACKLOG_TAG in context.run.tags:
+        yield from load_backlog(context.instance, loader)
+    if loader.group.schedule and not ((state := loader.state()).claim or state.upcoming):
+        ScheduledLoad.clear(loader.locked.folders.state)
+    prune_partitions(context.instance, loader.group)
+
+
+def _nothing_to_load(context: dg.AssetExecutionContext, loader: Loader) -> Events:
+    key = context.partition_key
+    why = "waits for the next start" if is_stopping() else "had finished already"
+    context.log.info(f"{key} {why}, so nothing loads. See: incoming status")
+    # A backfill fails unless it materializes each partition, so say again what became of it.
+    if BACKFILL_TAG in context.run.tags and loader.locked.folders.keys.is_finished(key):
+        for asset in context.selected_asset_keys:
+            archived = asset_key(asset.path[0], Step.ARCHIVE)
+            said = (metadata.last_reported(context.instance, a, key) for a in (asset, archived))
+            facts = next(filter(None, said), {}) | {"backfill": "Nothing was loaded again."}
+            yield dg.MaterializeResult(asset_key=asset, metadata=facts)
+    return f"nothing to load: {key} {why}"
 
 
 def _check_results(

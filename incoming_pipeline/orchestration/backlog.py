@@ -13,12 +13,14 @@ from incoming_pipeline.orchestration import checks, metadata
 from incoming_pipeline.orchestration.event_log import QuickEventLog
 from incoming_pipeline.orchestration.names import asset_key
 from incoming_pipeline.orchestration.partitions import add_partitions
+from incoming_pipeline.orchestration.updating import report_given_up
 
 Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
 
 def load_waiting(instance: dg.DagsterInstance, loader: Loader) -> Iterator[Event]:
     """For a run that has no partition: the next delivery, and then the backlog."""
+    report_given_up(instance, loader.locked.project, loader.group)
     if key := loader.next_key():
         add_partitions(instance, loader.group, [key])
         yield from _report(instance, loader, filter(None, map(loader.complete, [key])), True)
@@ -57,8 +59,7 @@ def _materializations(work: Work) -> Iterator[Event]:
         for delivery in work.claim.deliveries:
             # The UI shows only the latest columns, and they would be most of a batch's events.
             facts = metadata.materialization(work, delivery, step, columns=delivery.key == last)
-            asset = asset_key(delivery.feed, step)
-            yield dg.AssetMaterialization(asset, metadata=facts, partition=delivery.key)
+            yield metadata.event(asset_key(delivery.feed, step), step, delivery.key, facts)
 
 
 def _blame(work: Work, reason: str) -> Iterator[Event]:

@@ -10,9 +10,10 @@ from typing import Any
 import dagster as dg
 
 from incoming_pipeline.config import FeedGroup, Project, find_config, load_project
+from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.orchestration import jobs
 from incoming_pipeline.orchestration.assets import group_assets
-from incoming_pipeline.orchestration.checks import on_time_check
+from incoming_pipeline.orchestration.checks import healthy_check, on_time_check
 from incoming_pipeline.orchestration.guards import guard_sensors
 from incoming_pipeline.orchestration.names import RESOURCE
 from incoming_pipeline.orchestration.origins import origins_sensor
@@ -23,13 +24,27 @@ from incoming_pipeline.orchestration.sensors import (
     needs_watcher,
     watcher,
 )
+from incoming_pipeline.orchestration.tables import table_spec
+from incoming_pipeline.orchestration.updating import status_sensor
 from incoming_pipeline.reporting import logs
+
+
+class InvalidSettings(ConfigError, dg.DagsterInvalidDefinitionError):
+    """Dagster shows an error of its own kind first and alone, and any other between tracebacks."""
 
 
 def build_definitions(config: str | Path | None = None) -> dg.Definitions:
     """The assets, jobs, sensors and schedules of a feeds.yaml, to merge with your own."""
-    project = load_project(find_config(Path(config) if config else None))
+    project = read_settings(Path(config) if config else None)
     return _definitions(project, list(project.groups.values()))
+
+
+def read_settings(config: Path | None = None, also_in: Sequence[Path] = ()) -> Project:
+    try:
+        return load_project(find_config(config, also_in))
+    except ConfigError as error:
+        message = f"{error}\nCorrect that, then reload this code location. No feed loads till then."
+    raise InvalidSettings(message)
 
 
 def _definitions(project: Project, groups: Sequence[FeedGroup]) -> dg.Definitions:
@@ -37,7 +52,7 @@ def _definitions(project: Project, groups: Sequence[FeedGroup]) -> dg.Definition
     # Dagster warns of its own call, as it binds resources to a sensor's jobs.
     warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
     parts = {group.name: loading_definitions(group) for group in groups}
-    sensors = guard_sensors(project)
+    sensors = [*guard_sensors(project), status_sensor(project)]
     if needs_watcher(project):
         sensors.append(watcher(project, [job for part in parts.values() for job in part["jobs"]]))
     if fetching := [g for g in groups if any(feed.fetch for feed in g.feeds)]:
@@ -72,9 +87,10 @@ def loading_definitions(group: FeedGroup) -> dict[str, Any]:
 
 
 def _group_definitions(project: Project, group: FeedGroup, parts: dict[str, Any]) -> dg.Definitions:
-    sensed = parts.pop("jobs")
+    sensed = parts["jobs"]
     return dg.Definitions(
-        **parts,
+        assets=[*parts["assets"], *(table_spec(group, feed) for feed in group.feeds)],
+        asset_checks=[*parts["asset_checks"], *(healthy_check(group, f) for f in group.feeds)],
         jobs=[*sensed, jobs.retry_job(group), jobs.skip_job(group)],
         sensors=[group_sensor(project, group, sensed)],
         schedules=[group_schedule(project, group, sensed[0])] if group.schedule else [],

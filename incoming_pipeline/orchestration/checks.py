@@ -1,4 +1,4 @@
-"""The asset checks: `valid` for every feed, and `on_time` for those with deadlines."""
+"""The asset checks: `valid` and `healthy` for every feed, and `on_time` with `expect`."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -8,16 +8,24 @@ import dagster as dg
 from incoming_pipeline.config import Feed, FeedGroup
 from incoming_pipeline.delivery.states import Delivery, Step
 from incoming_pipeline.delivery.work import Work
-from incoming_pipeline.orchestration import metadata
-from incoming_pipeline.orchestration.names import asset_key
+from incoming_pipeline.folders.notes import LedgerSummary
+from incoming_pipeline.orchestration import internals, metadata
+from incoming_pipeline.orchestration.names import RESOURCE, asset_key, table_key
 from incoming_pipeline.status.deadlines import missed_deadline, overdue_reason
+from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.report import NEEDS_A_PERSON
+
+Severity = dg.AssetCheckSeverity
 
 
 def valid_spec(feed: Feed) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(
         "valid",
         asset=asset_key(feed.name, Step.VALIDATE),
-        description="Every record has one exact reading. Rejects within the limit are a warning.",
+        description=(
+            "Every record has one exact reading, or the file has been skipped. Rejects within the "
+            "limit are a warning, and so is a file that the feed has set aside."
+        ),
     )
 
 
@@ -26,21 +34,23 @@ def valid(work: Work, delivery: Delivery, reason: str | None = None) -> dict[str
     at_fault = {id for id, staged in work.staged.items() if staged.fault}
     if at_fault and delivery.id in work.staged.keys() - at_fault:
         reason = None
+    blocks = reason and not delivery.error_name
     return {
         "asset_key": asset_key(delivery.feed, Step.VALIDATE),
         "check_name": "valid",
         "passed": not reason and not delivery.counts.rejected,
-        "severity": dg.AssetCheckSeverity.ERROR if reason else dg.AssetCheckSeverity.WARN,
+        "severity": Severity.ERROR if blocks else Severity.WARN,
         "metadata": metadata.validation(work, delivery, reason),
     }
 
 
-def on_time(group: FeedGroup, feed: Feed, missed: datetime | None) -> dict[str, Any]:
+def _on_time(group: FeedGroup, feed: Feed, missed: datetime | None) -> dict[str, Any]:
+    reason = missed and overdue_reason(feed, group.name, missed)
     return {
         "asset_key": asset_key(feed.name, Step.LOAD),
         "check_name": "on_time",
         "passed": missed is None,
-        "metadata": {"reason": overdue_reason(feed, group.name, missed)} if missed else {},
+        "metadata": metadata.explanation(group, reason) if reason else {},
     }
 
 
@@ -49,11 +59,103 @@ def on_time_check(group: FeedGroup, feed: Feed) -> dg.AssetChecksDefinition:
         asset=asset_key(feed.name, Step.LOAD),
         additional_deps=[asset_key(feed.name, Step.ARCHIVE)],
         name="on_time",
-        description=(
-            f"A file has loaded for each deadline of {metadata.as_markdown(feed.expect or '')}."
-        ),
+        description="A file has loaded for each of the feed's deadlines.",
+        metadata={"expect": f"{feed.expect} {feed.timezone}"},
     )
     def check() -> dg.AssetCheckResult:
-        return dg.AssetCheckResult(**on_time(group, feed, missed_deadline(feed, datetime.now(UTC))))
+        missed = missed_deadline(feed, datetime.now(UTC))
+        return dg.AssetCheckResult(**_on_time(group, feed, missed))
 
     return check
+
+
+def trouble(state: FeedState, feed: Feed) -> str | None:
+    """Why the feed needs a person, if it does. It stays the same while the cause does."""
+    word = state.of_feed(feed.name)
+    if word not in NEEDS_A_PERSON:
+        return None
+    if word == "overdue":
+        return overdue_reason(feed, state.group.name, state.overdue[feed.name])
+    if word == "stalled":
+        causes = " Also, ".join(state.stall.causes.values())
+        return f"{state.group.name} is stalled: {causes}"
+    return state.blocked or "\n".join(state.rules.failed.values())
+
+
+def _healthy(state: FeedState, feed: Feed) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    if reason := trouble(state, feed):
+        word = state.of_feed(feed.name)
+        facts = {"state": word} | metadata.explanation(state.group, reason)
+        if word == "stalled":
+            facts.setdefault("next_step", "Mend that. The feed then goes on by itself.")
+        facts |= {"owners": ", ".join(feed.owners)} if feed.owners else {}
+    key = table_key(feed)
+    return {"asset_key": key, "check_name": "healthy", "passed": not reason, "metadata": facts}
+
+
+def healthy_check(group: FeedGroup, feed: Feed) -> dg.AssetChecksDefinition:
+    """For the UI's button. Otherwise `restate` reports it, with no run."""
+
+    @dg.multi_asset_check(
+        name=f"{feed.name}__healthy",
+        specs=[
+            dg.AssetCheckSpec(
+                "healthy",
+                asset=table_key(feed),
+                description="The feed needs nobody: it is not blocked, stalled or overdue.",
+            )
+        ],
+        required_resource_keys={RESOURCE},
+    )
+    def check(context: dg.AssetCheckExecutionContext) -> Any:
+        project = getattr(context.resources, RESOURCE).project
+        yield dg.AssetCheckResult(**_healthy(feed_state(project, group), feed))
+
+    return check
+
+
+def restate(
+    instance: dg.DagsterInstance, state: FeedState, feed: Feed, ending_run: str | None
+) -> None:
+    """Report each check whose result has changed, or is hidden by a run or a materialization."""
+    results = [_healthy(state, feed)]
+    is_readable = "folder" not in state.stall.causes
+    if feed.expect and is_readable:
+        results.append(_on_time(state.group, feed, state.overdue.get(feed.name)))
+    for result in (dg.AssetCheckEvaluation(**each) for each in results):
+        latest = internals.latest_check(instance, result.asset_check_key)
+        _report_if_new(instance, latest, result, ending_run)
+    if is_readable:
+        latest = internals.latest_check(instance, valid_spec(feed).key)
+        if still_valid := _still_valid(state, feed, latest):
+            _report_if_new(instance, latest, still_valid, ending_run)
+
+
+def _still_valid(
+    state: FeedState, feed: Feed, latest: internals.LatestCheck
+) -> dg.AssetCheckEvaluation | None:
+    """The last file's result stands, unless it is an error and that file is no longer in hand."""
+    last, given_up = latest.result, LedgerSummary.of(feed).given_up
+    if state.claim or (last and (last.passed or last.severity is Severity.WARN)):
+        return last
+    if not (last or latest.planned_by or given_up):
+        return None
+    facts = metadata.given_up(given_up[-1]) if given_up else {"note": "No file is in hand."}
+    return dg.AssetCheckEvaluation(asset_key(feed.name, Step.VALIDATE), "valid", True, facts)
+
+
+def _report_if_new(
+    instance: dg.DagsterInstance,
+    latest: internals.LatestCheck,
+    result: dg.AssetCheckEvaluation,
+    ending_run: str | None,
+) -> None:
+    if latest.planned_by and latest.planned_by != ending_run:
+        run = instance.get_run_by_id(latest.planned_by)
+        # This result would count as later than the one that the run is going to give.
+        if run and not run.is_finished:
+            return
+    last = latest.result if latest.is_shown else None
+    if not last or (last.passed, last.metadata) != (result.passed, result.metadata):
+        internals.report_check(instance, result)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import dagster as dg
 
 from incoming_pipeline.config import Project
-from incoming_pipeline.orchestration.runs import FAILED, Status, free_dead_runs
+from incoming_pipeline.orchestration.runs import FAILED, Status, after_failure, free_dead_runs
 from incoming_pipeline.status.watch import block_failed_run
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
@@ -40,9 +40,11 @@ def _blocking(project: Project, name: str, status: Status) -> dg.SensorDefinitio
         default_status=_RUNNING,
     )
     def sensor(context: dg.RunStatusSensorContext) -> None:
+        run = context.dagster_run
         for group in project.groups.values():
             # A folder that cannot be read fails its own feed's sensor, and holds up no other.
             with suppress(OSError):
-                block_failed_run(project, group, context.dagster_run.run_id, FAILED[status])
+                block_failed_run(project, group, run.run_id, FAILED[status])
+        after_failure(context.instance, project, run)
 
     return sensor

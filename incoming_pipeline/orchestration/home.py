@@ -76,12 +76,18 @@ def environment(project: Project, home: Path) -> dict[str, str]:
     }
 
 
+def _home(project: Project) -> Path:
+    given = os.environ.get("DAGSTER_HOME")
+    return Path(given).expanduser().absolute() if given else project.root / ".incoming"
+
+
+def has_history(project: Project) -> bool:
+    return (_home(project) / "dagster.yaml").exists()
+
+
 def dagster_home(project: Project) -> Path:
     """DAGSTER_HOME as it is, or else .incoming, with settings that follow feeds.yaml."""
-    if given := os.environ.get("DAGSTER_HOME"):
-        home = Path(given).expanduser().absolute()
-    else:
-        home = project.root / ".incoming"
+    home = _home(project)
     home.mkdir(parents=True, exist_ok=True)
     path = home / "dagster.yaml"
     wanted = _HEADER + INSTANCE_SETTINGS.format(max_parallel_feeds=project.max_parallel_feeds)

@@ -14,11 +14,14 @@ from incoming_pipeline.commands.skip_missing import skip_missing
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.states import STEPS
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
+from incoming_pipeline.model.names import shown
 from incoming_pipeline.orchestration.backlog import load_waiting
 from incoming_pipeline.orchestration.names import DELIVERY_TAG, RESOURCE, asset_key, run_tags
-from incoming_pipeline.orchestration.resources import Loaders, as_failure, duckdb_connection
+from incoming_pipeline.orchestration.outcomes import Events, concluding, listed
+from incoming_pipeline.orchestration.resources import Loaders, duckdb_connection
+from incoming_pipeline.status.feed_state import feed_state
 
-Action = Callable[[dg.OpExecutionContext, Loaders, FeedGroup], Iterator[Any]]
+Action = Callable[[dg.OpExecutionContext, Loaders, FeedGroup], Events]
 
 _DELIVERY = {
     "delivery": dg.Field(
@@ -75,8 +78,7 @@ def _job(
     )
     def op(context: dg.OpExecutionContext) -> Iterator[Any]:
         loaders = getattr(context.resources, RESOURCE)
-        with as_failure(group):
-            yield from action(context, loaders, group)
+        yield from concluding(context, group, action(context, loaders, group))
 
     return dg.GraphDefinition(f"{group.name}_{verb}", node_defs=[op]).to_job(
         description=about, executor_def=dg.in_process_executor, run_tags=run_tags(group.name)
@@ -99,7 +101,7 @@ def _meant(context: dg.OpExecutionContext, project: Project, group: FeedGroup) -
     return named
 
 
-def _retry(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Iterator[Any]:
+def _retry(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Events:
     force, delivery = context.op_config["force"], _meant(context, loaders.project, group)
     retry(
         loaders.project,
@@ -109,13 +111,15 @@ def _retry(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -
         duckdb_factory=duckdb_connection,
     )
     yield from load_waiting(context.instance, loaders.of(group, context.run_id))
+    return ""
 
 
-def _skip(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Iterator[Any]:
+def _skip(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Events:
     reason, missing, file = map(context.op_config.get, ("reason", "missing", "file"))
     delivery = _meant(context, loaders.project, group)
     if sum(map(bool, (missing, file, delivery))) > 1:
         raise ConfigError("Give only one of missing, file and delivery.")
+    claim = feed_state(loaders.project, group).claim
     if file:
         lines = [skip_file(loaders.project, group.name, file, reason, duckdb_connection)]
     elif missing:
@@ -129,9 +133,10 @@ def _skip(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) ->
     for line in lines:
         context.log.info(line)
     yield from ()
+    return f"skipped {file or missing or (claim.names if claim else 'what was in Process')}"
 
 
-def _process(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Iterator[Any]:
+def _process(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup) -> Events:
     done, left = run_rules(loaders.project, group, context.run_id, duckdb_connection)
     for name in done:
         context.log.info(f"{name}: processed")
@@ -140,3 +145,4 @@ def _process(context: dg.OpExecutionContext, loaders: Loaders, group: FeedGroup)
     if left.failed:
         raise FeedBlocked("\n".join(left.failed.values()))
     yield from ()
+    return f"processed {listed([shown(name) for name in done]) or 'nothing'}"

@@ -20,6 +20,7 @@ from incoming_pipeline.orchestration.names import BACKLOG_TAG, RESOURCE
 from incoming_pipeline.orchestration.partitions import add_partitions
 from incoming_pipeline.orchestration.resources import Loaders, duckdb_connection
 from incoming_pipeline.orchestration.runs import free_dead_runs
+from incoming_pipeline.orchestration.updating import ask_for_update, update_without_run
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -58,6 +59,10 @@ class DagsterLauncher:
         ):
             failed = RuleQueue.read(GroupFolders(group).state) or RuleQueue()
             raise (FeedBlocked if failed.failed else IncomingError)(problem)
+
+    def update(self, group: FeedGroup) -> None:
+        update_without_run(self._instance, self._project, group)
+        ask_for_update(group)
 
     def _execute(
         self,

@@ -1,22 +1,29 @@
 """What the UI shows of a delivery. Text from files goes in as text or tables, never Markdown."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
-from incoming_pipeline.config import Column, Feed
+from incoming_pipeline.config import Column, Feed, FeedGroup
 from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.states import Delivery, Step
 from incoming_pipeline.delivery.work import Work
+from incoming_pipeline.folders.notes import GivenUp
+from incoming_pipeline.orchestration import wording
 from incoming_pipeline.orchestration.names import asset_key
+from incoming_pipeline.orchestration.wording import as_markdown
 
 _REJECT_FIELDS = ("line", "column_name", "value", "reason")
+_NOT_LOADED = {
+    "duplicate": "A duplicate. No row has loaded.",
+    "skipped": "Skipped. No row has loaded.",
+    "failed": "Set aside. No row has loaded.",
+}
 
 
-def as_markdown(text: str) -> str:
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
+def database_kind(group: FeedGroup) -> str:
+    return group.database.backend.replace("postgresql", "postgres")
 
 
 def description(feed: Feed, step: Step) -> str:
@@ -55,7 +62,11 @@ def _column_lineage(feed: str, columns: Sequence[Column], step: Step) -> dict[st
 def materialization(
     work: Work, delivery: Delivery, step: Step, *, columns: bool = True
 ) -> dict[str, Any]:
-    facts: dict[str, Any] = {
+    facts: dict[str, Any] = {}
+    if step is Step.LOAD or (step > Step.CLAIM and delivery.outcome != "loaded"):
+        note = work.claim.entry(delivery).note
+        facts |= {"status": delivery.outcome} | ({"note": note} if note else {})
+    facts |= {
         "file_name": delivery.name,
         "file_id": str(delivery.id),
         "bytes": delivery.size,
@@ -66,8 +77,6 @@ def materialization(
     if step in (Step.VALIDATE, Step.LOAD):
         facts |= delivery.counts.columns
     if step is Step.LOAD:
-        note = work.claim.entry(delivery).note
-        facts |= {"status": delivery.outcome} | ({"note": note} if note else {})
         facts |= delivery.changed_rows.columns if delivery.changed_rows else {}
     if step is Step.ARCHIVE:
         facts["archive_name"] = delivery.archive_name
@@ -78,10 +87,52 @@ def materialization(
     return facts
 
 
+def event(
+    asset: dg.AssetKey, step: Step, key: str, facts: dict[str, Any]
+) -> dg.AssetMaterialization | dg.AssetObservation:
+    """A file that is skipped or set aside must not start what waits for `loaded_table`."""
+    is_kept_out = step is Step.LOAD and facts.get("status") in ("skipped", "failed")
+    kind = dg.AssetObservation if is_kept_out else dg.AssetMaterialization
+    return kind(asset, _NOT_LOADED.get(facts.get("status", "")), metadata=facts, partition=key)
+
+
+def given_up(file: GivenUp) -> dict[str, Any]:
+    facts = {"status": file.status} | ({"note": file.note} if file.note else {})
+    return facts | {"file_name": file.file_name, "file_id": str(file.id)}
+
+
+def last_reported(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, key: str
+) -> dict[str, Any] | None:
+    """The metadata of a partition's latest materialization, if it has one."""
+    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[key])
+    records = instance.fetch_materializations(wanted, limit=1).records
+    made = records[0].asset_materialization if records else None
+    return dict(made.metadata) if made else None
+
+
+def explanation(group: FeedGroup, message: str) -> dict[str, Any]:
+    """A message in parts, since the UI would run its lines together."""
+    (reason, *details), steps, commands = wording.split(group, message)
+    facts: dict[str, Any] = {"reason": reason}
+    if details:
+        facts["details"] = _lines(details, "detail")
+    if steps or commands:
+        facts["next_step"] = " ".join(steps) or commands[0]
+    if commands:
+        facts["in_a_shell"] = _lines(commands, "command")
+    return facts
+
+
+def _lines(lines: Sequence[str], heading: str) -> dg.TableMetadataValue:
+    records = [dg.TableRecord({heading: line}) for line in lines]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(heading)]))
+
+
 def validation(work: Work, delivery: Delivery, reason: str | None) -> dict[str, Any]:
     facts: dict[str, Any] = {"file_name": delivery.name, "rows_rejected": delivery.counts.rejected}
     if reason:
-        facts["reason"] = reason
+        facts |= explanation(work.group, reason)
     if rejects := work.first_rejects.get(delivery.id):
         records = [dg.TableRecord({name: row[name] for name in _REJECT_FIELDS}) for row in rejects]
         schema = dg.TableSchema([dg.TableColumn(name) for name in _REJECT_FIELDS])

@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from incoming_pipeline.config import Feed
 from incoming_pipeline.delivery.states import Step
 
 RESOURCE = "incoming"
@@ -12,7 +13,11 @@ BACKLOG_TAG = "incoming/followers"
 """A run with this tag goes on to the files that wait behind its own."""
 DELIVERY_TAG = "incoming/delivery"
 """The id of the delivery that a retry or skip run met."""
+OUTCOME_TAG = "incoming/outcome"
+"""What a run took, and where it stopped."""
 PARTITION_TAG = "dagster/partition"
+BACKFILL_TAG = "dagster/backfill"
+TABLES_GROUP = "tables"
 
 _ASSETS = {
     Step.CLAIM: "claimed_file",
@@ -24,6 +29,10 @@ _ASSETS = {
 
 def asset_key(feed: str, step: Step) -> dg.AssetKey:
     return dg.AssetKey([feed, _ASSETS[step]])
+
+
+def table_key(feed: Feed) -> dg.AssetKey:
+    return dg.AssetKey(feed.table_key)
 
 
 def run_tags(group: str) -> dict[str, str]:

@@ -14,11 +14,26 @@ from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.orchestration.names import BACKLOG_TAG, FEED_TAG, PARTITION_TAG
 from incoming_pipeline.orchestration.partitions import add_partitions
 from incoming_pipeline.orchestration.runs import FAILED, is_silent, latest_run, unfinished
+from incoming_pipeline.orchestration.wording import for_a_tick
 from incoming_pipeline.status.feed_state import FeedState, feed_state
+from incoming_pipeline.status.report import first_few
 from incoming_pipeline.status.watch import block_failed_run
 
 BACKOFF_SECONDS = 20
-IDLE = "No file is waiting."
+
+
+def unmatched(state: FeedState) -> list[str]:
+    return [
+        f"{each.feed.name} leaves in Input what does not match {each.feed.pattern}: "
+        f"{first_few(each.unmatched)}"
+        for each in state.listings
+        if each.unmatched
+    ]
+
+
+def why_no_run(state: FeedState) -> str:
+    reason = [for_a_tick(state.group, state.reason)] if state.reason else []
+    return "\n".join([*reason, *unmatched(state)]) or "No file is waiting."
 
 
 def load_request(
@@ -62,7 +77,7 @@ class Tick:
 
     def answer(self, state: FeedState) -> dg.RunRequest | str:
         if not self.wants_run(state):
-            return state.reason or IDLE
+            return why_no_run(state)
         group, limit = state.group, self._project.max_parallel_feeds
         if group.name in self._slots:
             return "A run is under way."
@@ -84,7 +99,7 @@ class Tick:
         run = record.dagster_run
         if run.status in FAILED:
             block_failed_run(self._project, state.group, run.run_id, FAILED[run.status])
-            return feed_state(self._project, state.group).reason or IDLE
+            return why_no_run(feed_state(self._project, state.group))
         if run.is_finished or is_silent(self._instance(), record):
             return None
         return "A run is under way."

@@ -14,6 +14,7 @@ from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
+from incoming_pipeline.orchestration.wording import ways_out
 from incoming_pipeline.reporting import logs
 
 
@@ -48,6 +49,9 @@ class Loaders:
         loader.locked.connection.supply(duckdb_connection)
         return loader
 
+    def held(self, group: FeedGroup) -> Loader | None:
+        return self._loaders.get(group.name)
+
     def close(self) -> None:
         self._stack.close()
 
@@ -63,13 +67,6 @@ def loaders_resource(project: Project) -> dg.ResourceDefinition:
             held.close()
 
     return loaders
-
-
-def ways_out(group: FeedGroup) -> str:
-    return (
-        f"In the UI, re-executing does not unblock: launch the job {group.name}_retry, "
-        f"or {group.name}_skip."
-    )
 
 
 @contextmanager

@@ -4,8 +4,10 @@ import time
 
 import dagster as dg
 
-from incoming_pipeline.config import Project
+from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.orchestration.names import FEED_TAG, FETCH_TAG
+from incoming_pipeline.orchestration.outcomes import explain_block
+from incoming_pipeline.orchestration.updating import ask_for_update
 from incoming_pipeline.status.origins import is_fetching
 from incoming_pipeline.status.watch import is_abandoned
 
@@ -42,8 +44,21 @@ def _is_dead(instance: dg.DagsterInstance, project: Project, record: dg.RunRecor
     if group := project.groups.get(run.tags.get(FETCH_TAG, "")):
         return not is_fetching(group) and is_silent(instance, record)
     # Any other run may be quietly busy with a user's own assets, so only a claim can tell.
-    feeds = {key.path[0] for key in run.asset_selection or ()} & {*project.feeds}
-    return any(is_abandoned(project.group_of(feed), run.run_id, silent=False) for feed in feeds)
+    return any(is_abandoned(group, run.run_id, silent=False) for group in _groups(project, run))
+
+
+def _groups(project: Project, run: dg.DagsterRun) -> list[FeedGroup]:
+    if group := project.groups.get(run.tags.get(FEED_TAG, "")):
+        return [group]
+    feeds = {key.path[0] for key in run.asset_selection or ()}
+    return [g for g in project.groups.values() if any(feed.name in feeds for feed in g.feeds)]
+
+
+def after_failure(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun) -> None:
+    """Do for a run that has failed or been cancelled what it may not have lived to do."""
+    for group in _groups(project, run):
+        explain_block(instance, project, group, run)
+        ask_for_update(group)
 
 
 def free_dead_runs(instance: dg.DagsterInstance, project: Project) -> list[str]:
@@ -60,5 +75,6 @@ def free_dead_runs(instance: dg.DagsterInstance, project: Project) -> list[str]:
             current = instance.get_run_by_id(run.run_id)
             if current and not current.is_finished:
                 instance.report_run_failed(current, "Its process has died. See: incoming status")
+                after_failure(instance, project, current)
                 freed.append(run.run_id)
     return freed

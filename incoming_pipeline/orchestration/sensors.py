@@ -1,6 +1,5 @@
 """What starts runs: each feed's sensor and schedule, and one quick sensor when feeds are many."""
 
-import json
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -19,8 +18,8 @@ from incoming_pipeline.delivery.stopping import is_stopping, service_folder
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.model.errors import IncomingError
-from incoming_pipeline.orchestration import checks, requests
-from incoming_pipeline.orchestration.requests import IDLE, Tick, load_request
+from incoming_pipeline.orchestration import requests
+from incoming_pipeline.orchestration.requests import Tick, load_request, unmatched, why_no_run
 from incoming_pipeline.reporting.alerts import send_again
 from incoming_pipeline.status.feed_state import FeedState, feed_state
 from incoming_pipeline.status.lookout import Lookout
@@ -89,22 +88,10 @@ def group_sensor(project: Project, group: FeedGroup, jobs: Sequence[Any]) -> dg.
         state = _ask_database(project, _observe(project, group))
         # In a service the watcher is always looking, and both would request the same file.
         tick = Tick(project, lambda: context.instance)
-        answer = (state.reason or IDLE) if service_folder() else tick.answer(state)
-        # The check is reported when its result changes, not at every tick.
-        deadlines = {f.name: str(state.overdue.get(f.name)) for f in group.feeds if f.expect}
-        known = json.loads(context.cursor or "{}")
-        return dg.SensorResult(
-            run_requests=[answer] if isinstance(answer, dg.RunRequest) else [],
-            skip_reason=answer if isinstance(answer, str) else None,
-            cursor=json.dumps(deadlines),
-            asset_events=[
-                dg.AssetCheckEvaluation(
-                    **checks.on_time(group, group.feed(name), state.overdue.get(name))
-                )
-                for name, missed in deadlines.items()
-                if known.get(name) != missed
-            ],
-        )
+        answer = why_no_run(state) if service_folder() else tick.answer(state)
+        if isinstance(answer, dg.RunRequest):
+            return dg.SensorResult([answer])
+        return dg.SensorResult(skip_reason=answer)
 
     return sensor
 
@@ -141,8 +128,8 @@ def _await_requests(
             return "The service is stopping."
         if wanted := _requests(project, instance, states):
             return wanted
-    blocks = filter(None, (state.blocked or state.stalled for state in lookout.states.values()))
-    return "\n".join(blocks) or "No file can start now."
+    said = (s for s in lookout.states.values() if s.blocked or s.stalled or unmatched(s))
+    return "\n".join(map(why_no_run, said)) or "No file can start now."
 
 
 def watcher(project: Project, jobs: Sequence[Any]) -> dg.SensorDefinition:
@@ -197,6 +184,6 @@ def group_schedule(project: Project, group: FeedGroup, job: Any) -> dg.ScheduleD
             folders = GroupFolders(group)
             folders.make()
             ScheduledLoad().write(folders.state)
-        return dg.SkipReason(state.reason or IDLE)
+        return dg.SkipReason(why_no_run(state))
 
     return schedule

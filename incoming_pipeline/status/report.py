@@ -60,13 +60,13 @@ class FeedReport:
         places = {"In Input": self.unmatched, "At the origin": self.unmatched_at_origin}
         pattern = self.settings and self.settings.pattern
         return [
-            f"{place}, not matching {pattern}: {_first_few(names)}"
+            f"{place}, not matching {pattern}: {first_few(names)}"
             for place, names in places.items()
             if names
         ]
 
 
-def _first_few(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str]) -> str:
     first, rest = names[:_UNMATCHED_SHOWN], names[_UNMATCHED_SHOWN:]
     return ", ".join(map(shown, first)) + (f" and {len(rest)} more" if rest else "")
 

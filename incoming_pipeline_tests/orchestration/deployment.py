@@ -1,6 +1,10 @@
 """A project's definitions and an instance, driven in this process as the daemon drives them."""
 
+import asyncio
+from typing import NamedTuple
+
 import dagster as dg
+from dagster._core.loader import LoadingContextForTest
 
 from incoming_pipeline import build_definitions
 
@@ -18,6 +22,11 @@ def values(metadata):
 def failure(result):
     [event] = result.get_step_failure_events()
     return event.step_failure_data.user_failure_data.description
+
+
+class Check(NamedTuple):
+    status: str
+    facts: dict
 
 
 class Deployment:
@@ -56,6 +65,44 @@ class Deployment:
             tick = repository.get_sensor_def(name).evaluate_tick(context)
         self._cursors[name] = tick.cursor
         return tick
+
+    def update(self):
+        return self.tick("incoming_status")
+
+    def check(self, asset, name):
+        """As the UI works it out."""
+        latest = self.instance.get_latest_asset_check_evaluation_record(
+            dg.AssetCheckKey(key(asset), name)
+        )
+        context = LoadingContextForTest(self.instance)
+
+        async def status():
+            if latest and await latest.targets_latest_materialization(context):
+                return (await latest.resolve_status(context)).name
+            return "NOT_EVALUATED"
+
+        if (found := asyncio.run(status())) not in ("SUCCEEDED", "FAILED"):
+            return Check(found, {})
+        is_warning = found == "FAILED" and latest.evaluation.severity.name == "WARN"
+        return Check("WARN" if is_warning else found, values(latest.evaluation.metadata))
+
+    def red(self):
+        """The partitions and checks of the feed `f` that the UI shows as failed."""
+        graph, found = self.definitions.resolve_asset_graph(), []
+        keys = self.instance.get_dynamic_partitions("f_deliveries")
+        for asset in (f"f/{name}" for name in ASSETS):
+            partitions = dg.DynamicPartitionsDefinition(name="f_deliveries")
+            statuses = self.instance.get_status_by_partition(key(asset), keys, partitions)
+            found += [f"{asset} {k}" for k in keys if statuses[k] and statuses[k].name == "FAILED"]
+        checks = sorted(graph.asset_check_keys, key=lambda check: check.name, reverse=True)
+        return found + [
+            check.name
+            for check in checks
+            if "FAILED" in self.check(check.asset_key.to_user_string(), check.name).status
+        ]
+
+    def outcome(self, run):
+        return self.instance.get_run_by_id(run.run_id).tags["incoming/outcome"]
 
     def tick_schedule(self, name="f_schedule", at=None):
         repository = self.definitions.get_repository_def()

@@ -28,9 +28,10 @@ def outline(repository):
         parents = ", ".join(sorted(parent.to_user_string() for parent in node.parent_keys))
         checks = "".join(f" check:{check.name}" for check in sorted(node.check_keys))
         kinds = ",".join(sorted(node.kinds))
+        partitions = node.partitions_def and node.partitions_def.name
         yield (
             f"{node.key.to_user_string()} group:{node.group_name} kind:{kinds} "
-            f"partitions:{node.partitions_def.name}{checks}{parents and ' <- '}{parents}"
+            f"partitions:{partitions}{checks}{parents and ' <- '}{parents}"
         )
     yield from sorted(f"job {job.name}" for job in repository.get_all_jobs() if job.name[0] != "_")
     for sensor in sorted(repository.sensor_defs, key=lambda sensor: sensor.name):
@@ -68,7 +69,7 @@ def test_a_pattern_is_not_read_as_markdown(site, dagster):
     site.feed(pattern="*_a_*[0-9](x).csv")
     claimed = dagster.definitions.resolve_asset_graph().get(key("f/claimed_file"))
     assert claimed.description == (
-        r"The next \*\_a\_\*\[0\-9\]\(x\)\.csv file, moved from Input to Process."
+        "The next `*_a_*[0-9](x).csv` file, moved from Input to Process."
     )
 
 
@@ -80,6 +81,7 @@ def test_a_project_with_no_feeds_yet_has_only_the_guard_sensors(site, dagster):
         "incoming_dead_runs",
         "incoming_run_cancel",
         "incoming_run_failure",
+        "incoming_status",
     ]
 
 

@@ -42,6 +42,10 @@ def test_a_run_that_ends_between_steps_blocks_its_feed_until_retry(site, dagster
     dagster.tick(f"incoming_run_{how}")
     assert f"the load of a.csv {said}" in site.folder("BLOCKED").read_text()
     assert dagster.tick().run_requests == []
+    assert dagster.event_log().count("launch the job f_retry") == 1
+    assert dagster.outcome(run) == "blocked at a.csv"
+    dagster.update()
+    assert "healthy" in dagster.red()
     site.retry()
     assert site.keys() == [1]
 
@@ -91,6 +95,7 @@ def test_a_run_that_died_in_a_step_frees_its_slot_and_its_feed_is_blocked(site, 
     claim(site, run, paused=False)
     assert dagster.tick("incoming_dead_runs").skip_message == f"Freed {run.run_id}."
     assert dagster.instance.get_run_by_id(run.run_id).status is Status.FAILURE
+    assert "launch the job f_retry" in dagster.event_log()
     assert "was interrupted" in dagster.tick().skip_message
     assert site.folder("BLOCKED").exists()
 

@@ -12,7 +12,7 @@ from dagster._core.test_utils import create_run_for_test
 
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.orchestration import requests
-from incoming_pipeline_tests.orchestration.deployment import failure, values
+from incoming_pipeline_tests.orchestration.deployment import failure
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
 Status = dg.DagsterRunStatus
@@ -80,7 +80,7 @@ def test_a_blocked_feeds_sensor_requests_nothing_and_says_why(site, dagster):
     tick = dagster.tick()
     assert tick.run_requests == []
     assert 'line 2, column k: "one"' in tick.skip_message
-    assert "incoming retry f" in tick.skip_message
+    assert "launch the job f_retry (or type: incoming retry f)." in tick.skip_message
 
 
 @pytest.mark.parametrize(
@@ -159,19 +159,17 @@ def test_a_database_that_is_down_blocks_nothing_and_is_tried_again(site, dagster
     assert site.keys() == [1]
 
 
-def test_an_overdue_feed_fails_its_check_once_and_passes_when_a_file_loads(site, dagster):
+def test_an_overdue_feed_fails_its_check_and_passes_when_a_file_loads(site, dagster):
     site.feed(expect=NEW_YEAR)
-    tick = dagster.tick()
-    [check] = tick.asset_events
-    assert (check.asset_key.path, check.check_name) == (["f", "loaded_table"], "on_time")
-    assert not check.passed
-    assert values(check.metadata)["reason"].startswith("f is overdue: a file was due by")
-    assert "f is overdue" in tick.skip_message
-    assert dagster.tick().asset_events == []
+    dagster.update()
+    check = dagster.check("f/loaded_table", "on_time")
+    assert check.status == "FAILED"
+    assert check.facts["reason"].startswith("f is overdue: a file was due by")
+    assert "f is overdue" in dagster.tick().skip_message
     site.drop("a.csv", csv(1))
     checks = dagster.serve(dagster.tick()).get_asset_check_evaluations()
     assert {check.check_name: check.passed for check in checks} == {"valid": True, "on_time": True}
-    assert [check.passed for check in dagster.tick().asset_events] == [True]
+    assert dagster.check("f/loaded_table", "on_time").status == "SUCCEEDED"
 
 
 def test_a_scheduled_feed_loads_on_its_schedule_and_not_on_arrival(site, dagster):

@@ -63,9 +63,8 @@ def load_correction(locked: Locked, copy: Path, name: str, lost: Archived | None
     entry = _begin(locked, feed, path, name, lost)
     counts = Counts(loaded, len(wrong), outcome.dismissed + closed_before)
     closing = [verdict for verdict in verdicts if verdict.closes]
-    with ledger_cache.rebuilt_after(
-        locked, "recover" if lost else "fix", [feed.name] * bool(loaded)
-    ):
+    changed = [feed.name] if loaded else []
+    with ledger_cache.rebuilt_after(locked, "recover" if lost else "fix", changed):
         entry = _commit(locked, entry, closing, counts, is_recovered=bool(lost))
     return replace(outcome, entry=entry)
 

@@ -1,0 +1,84 @@
+"""How a run ends: it says what it took, and leaves the feed's table and checks up to date."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from incoming_pipeline.config import FeedGroup, Project
+from incoming_pipeline.delivery import table_changes
+from incoming_pipeline.delivery.states import Delivery
+from incoming_pipeline.model.errors import FileSetAside
+from incoming_pipeline.orchestration.names import OUTCOME_TAG, RESOURCE
+from incoming_pipeline.orchestration.resources import Loaders, as_failure
+from incoming_pipeline.orchestration.updating import ask_for_update, update
+from incoming_pipeline.orchestration.wording import ways_out
+from incoming_pipeline.status.feed_state import FeedState, feed_state
+
+Context = dg.OpExecutionContext | dg.AssetExecutionContext
+Events = Generator[Any, None, str | None]
+"""A step's. It returns None if another follows, or else what the run did besides taking files."""
+
+_NAMES_IN_A_TAG = 3
+_VERBS = {"duplicate": "duplicate", "skipped": "skipped", "failed": "set aside", "loaded": "loaded"}
+"""What is not a load comes first, since Runs cuts a long tag short."""
+
+
+def concluding(context: Context, group: FeedGroup, step: Events) -> Iterator[Any]:
+    loaders = getattr(context.resources, RESOURCE)
+    with as_failure(group):
+        try:
+            outcome = yield from step
+        except Exception as error:
+            state = feed_state(loaders.project, group)
+            outcome = "" if isinstance(error, FileSetAside) else _stopped(state) or "failed"
+            yield from _conclude(context, loaders, group, outcome)
+            raise
+        if outcome is not None:
+            yield from _conclude(context, loaders, group, outcome)
+
+
+def _conclude(context: Context, loaders: Loaders, group: FeedGroup, outcome: str) -> Iterator[Any]:
+    loader, run_id = loaders.held(group), context.run.run_id
+    taken = loader.finished if loader else []
+    if taken:
+        context.log.info("\n".join(_took(taken, most=len(taken))))
+    parts = filter(None, [outcome, *_took(taken, most=_NAMES_IN_A_TAG)])
+    context.instance.add_run_tags(run_id, {OUTCOME_TAG: "; ".join(parts) or "nothing to load"})
+    if loader:
+        table_changes.measure(loader.locked)
+        loader.locked.connection.release()
+    yield from update(context.instance, loaders.project, group, run_id)
+    ask_for_update(group)
+
+
+def _took(deliveries: Sequence[Delivery], most: int) -> Iterator[str]:
+    for outcome, verb in _VERBS.items():
+        if names := [delivery.label for delivery in deliveries if delivery.outcome == outcome]:
+            yield f"{verb} {listed(names, most)}"
+
+
+def listed(names: Sequence[str], most: int = _NAMES_IN_A_TAG) -> str:
+    if len(names) > most:
+        return f"{len(names):,} files, {names[0]} to {names[-1]}"
+    return ", ".join(names)
+
+
+def _stopped(state: FeedState) -> str | None:
+    if state.blocked or state.rules.failed:
+        return f"blocked at {state.claim.names}" if state.claim else "blocked"
+    return "stalled" if state.stalled else None
+
+
+def explain_block(
+    instance: dg.DagsterInstance, project: Project, group: FeedGroup, run: dg.DagsterRun
+) -> None:
+    """Say in a run that was cancelled or killed, and so could not, that it has blocked its feed."""
+    state = feed_state(project, group)
+    if not (state.blocked and state.claim and state.claim.run_id == run.run_id):
+        return
+    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.ENGINE_EVENT}
+    events = (entry.dagster_event for entry in instance.all_logs(run.run_id, kinds))
+    if not any(ways_out(group) in str(event) for event in events):
+        instance.report_engine_event(f"{state.blocked}\n{ways_out(group)}", run)
+        instance.add_run_tags(run.run_id, {OUTCOME_TAG: str(_stopped(state))})
