@@ -29,14 +29,19 @@ def literal(text: str, type: ColumnType, timezone: str) -> Value:
 
 def at_least(values: pl.Expr, type: ColumnType, bound: Value) -> pl.Expr:
     if (units := _units(bound, type)) is not None:
-        return values.to_physical() >= pl.lit(ceil(units), pl.Int128)
+        return values.to_physical() >= _whole(ceil(units))
     return values >= pl.lit(bound)
 
 
 def at_most(values: pl.Expr, type: ColumnType, bound: Value) -> pl.Expr:
     if (units := _units(bound, type)) is not None:
-        return values.to_physical() <= pl.lit(floor(units), pl.Int128)
+        return values.to_physical() <= _whole(floor(units))
     return values <= pl.lit(bound)
+
+
+def _whole(number: int) -> pl.Expr:
+    """No wider than it must be, since the column is widened to meet it."""
+    return pl.lit(number, pl.Int64 if abs(number) < 2**63 else pl.Int128)
 
 
 def _units(bound: Value, type: ColumnType) -> Fraction | None:

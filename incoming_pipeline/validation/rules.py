@@ -24,33 +24,40 @@ class Rules:
         # Numbered, since pandera and Polars take some names for patterns.
         ruled = dict.fromkeys(name for name, *_ in self._rules)
         self._aliases = {name: f"c{number}" for number, name in enumerate(ruled)}
-        self._schema = self._build() if self._rules else None
+        tests = [test(pl.col(self._aliases[name])) for name, test, *_ in self._rules]
+        # A check costs far more than its test, so rows meet each alone only if they fail some.
+        self._together = _schema([pl.all_horizontal(tests)]) if tests else None
+        self._each = _schema(tests) if tests else None
 
     def flaws(self, frame: pl.DataFrame) -> Flaws:
-        if self._schema is None or frame.is_empty():
+        if not self._rules or frame.is_empty():
             return []
         ruled = pl.DataFrame({alias: frame[name] for name, alias in self._aliases.items()})
         found: Flaws = []
-        for error in failures(self._schema, ruled):
-            rows = failed_rows(error, frame.height)
-            if rows is None:
-                raise error
-            name, _, cause, reason = self._rules[error.check_index]
-            found.append((name, Flaw(rows, cause, reason)))
+        for _check, failing in _failed_checks(self._together, ruled):
+            for index, rows in _failed_checks(self._each, ruled[failing]):
+                name, _, cause, reason = self._rules[index]
+                found.append((name, Flaw(failing.gather(rows), cause, reason)))
         return found
 
-    def _build(self) -> Any:
-        pandera = load_pandera()
-        checks = [
-            pandera.Check(_on(self._aliases[name], test), name=cause, n_failure_cases=1)
-            for name, test, cause, _ in self._rules
-        ]
-        # Checks of the frame cost a third of what checks inside pandera's columns do.
-        return pandera.DataFrameSchema(checks=checks)
+
+def _schema(tests: Sequence[pl.Expr]) -> Any:
+    pandera = load_pandera()
+    checks = [
+        pandera.Check(lambda data, test=test: data.lazyframe.select(test), n_failure_cases=1)
+        for test in tests
+    ]
+    # Checks of the frame cost a third of what checks inside pandera's columns do.
+    return pandera.DataFrameSchema(checks=checks)
 
 
-def _on(alias: str, test: Test) -> Callable[[Any], pl.LazyFrame]:
-    return lambda data: data.lazyframe.select(test(pl.col(alias)))
+def _failed_checks(schema: Any, frame: pl.DataFrame) -> Iterator[tuple[int, pl.Series]]:
+    """The number of each check that fails, and the positions of the rows that fail it."""
+    for error in failures(schema, frame):
+        rows = failed_rows(error, frame.height)
+        if rows is None:
+            raise error
+        yield error.check_index, rows
 
 
 def _rules_of(column: Column, timezone: str) -> Iterator[tuple[Test, str, str]]:
