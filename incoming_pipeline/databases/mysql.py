@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -229,18 +230,27 @@ class MySQL(Alchemy):
         if not self._local_infile or any(c.native.startswith("bit") for c in table.columns):
             super().copy(table, frames)
             return
-        for frame in frames:
-            with TemporaryFile() as file:
-                file.write(_csv(frame))
-                file.seek(0)
-                with self.statement(), self._cursor() as cursor:
-                    cursor.execute(
-                        f"LOAD DATA LOCAL INFILE '/dev/fd/{file.fileno()}' "
-                        f"INTO TABLE {self.qualified(table)} CHARACTER SET utf8mb4 "
-                        "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' ESCAPED BY '' "
-                        f"LINES TERMINATED BY X'0A' ({self.quote_all(table.names)})"
-                    )
-                    self._refuse_warnings(cursor)
+        with ThreadPoolExecutor(1, "csv") as writer:
+            # Each frame is written out while the server takes the one before it.
+            written = (writer.submit(_csv, frame) for frame in frames)
+            current = next(written, None)
+            while current:
+                following = next(written, None)
+                self._load_data(table, current.result())
+                current = following
+
+    def _load_data(self, table: Relation, text: bytes) -> None:
+        with TemporaryFile() as file:
+            file.write(text)
+            file.seek(0)
+            with self.statement(), self._cursor() as cursor:
+                cursor.execute(
+                    f"LOAD DATA LOCAL INFILE '/dev/fd/{file.fileno()}' "
+                    f"INTO TABLE {self.qualified(table)} CHARACTER SET utf8mb4 "
+                    "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' ESCAPED BY '' "
+                    f"LINES TERMINATED BY X'0A' ({self.quote_all(table.names)})"
+                )
+                self._refuse_warnings(cursor)
 
     def _insert_many(self, sql: str, rows: list[Row]) -> None:
         """`executemany` would hide the warnings of all but the last of its statements."""
