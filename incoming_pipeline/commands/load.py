@@ -7,7 +7,6 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
-from incoming_pipeline.commands.retry import resume_stopped
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.databases import Database
 from incoming_pipeline.delivery import ledger_cache
@@ -181,6 +180,9 @@ class Loader:
         state = self.state()
         if state.blocked or not state.claim or state.claim.state is not State.STOPPED:
             return state
+        # It imports Polars, which a run with nothing to do must not wait for.
+        from incoming_pipeline.commands.retry import resume_stopped
+
         try:
             resume_stopped(self.locked.work_on(state.claim))
         except FeedBlocked:
