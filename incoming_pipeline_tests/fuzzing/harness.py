@@ -22,6 +22,8 @@ class Property:
     strategies: tuple
 
     def run(self, examples, seed_number, outcomes):
+        """Counts the outcomes up to the first find, and not the attempts to shrink it."""
+
         @seed(seed_number)
         @settings(
             max_examples=examples,
@@ -32,8 +34,14 @@ class Property:
         )
         @given(st.tuples(*self.strategies))
         def attempt(example):
+            nonlocal outcomes
             with tempfile.TemporaryDirectory() as folder:
-                outcomes[self.check(Path(folder), *example) or "agreed"] += 1
+                try:
+                    outcome = self.check(Path(folder), *example)
+                except BaseException:
+                    outcomes = Counter()
+                    raise
+            outcomes[outcome or "agreed"] += 1
 
         attempt()
 

@@ -113,8 +113,8 @@ def test_a_number_loads_as_decimal_reads_it_or_is_a_reject(_, column):
     texts, type, settings = column
     for text, value in zip(texts, read(texts, type, **settings), strict=True):
         expected = expected_number(text, type, **settings)
-        # An exponent of ten digits is refused, even where the number would round to zero.
-        is_excused = value == REJECT and re.search("[eE].?[0-9]{10}", text)
+        # With an exponent of ten digits or more, either may refuse what the other takes for zero.
+        is_excused = {value, expected} == {REJECT, 0} and re.search("[eE].?[0-9]{10}", text)
         assert value == expected or is_excused, f"{text!r} gives {value}, not {expected}"
 
 
@@ -182,6 +182,8 @@ class Layout:
         """By `strptime`, which knows no 24:00 and no more than six second digits."""
         text = re.sub(r"(:\d\d\.\d{6})0+(?!\d)", r"\1", text.strip())
         text, days = re.subn(r"(?<=[T ])24(?=:00(:00(\.0+)?)?($|[-+Z]))", "00", text)
+        if days and self.type == "date":
+            return REJECT  # The end of one day is the start of another.
         try:
             return self._typed(datetime.strptime(text, self.format) + timedelta(days))
         except (ValueError, OverflowError):

@@ -1,6 +1,7 @@
 """A sheet's XML, written in many ways and sometimes damaged, against openpyxl."""
 
 import io
+import re
 import warnings
 import zipfile
 from datetime import date, datetime, time, timedelta
@@ -132,12 +133,15 @@ def _is_same(text, value):
         hours, minutes, seconds = map(float, text.removeprefix("1904-01-01").strip().split(":"))
         found = timedelta(hours=hours, minutes=minutes, seconds=seconds)
     else:
-        found = datetime.fromisoformat(text)
+        found = datetime.fromisoformat(text).replace(tzinfo=None)
+        value = datetime.fromisoformat(value.isoformat())
     return abs(found - value) <= timedelta(milliseconds=1)
 
 
 def _is_rightly_rejected(fault, text, value):
     if fault == "not a date":
+        if re.search("[:T]", text):  # openpyxl reads what it can of a garbled ISO time.
+            return not re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?", text)
         # Days before the first or after the last, and the 29 February 1900 that never was.
         return not 1 <= float(text) < 2957003 or 59.99 < float(text) < 61
     return value is None if fault == "formula with no value" else isinstance(value, str | None)

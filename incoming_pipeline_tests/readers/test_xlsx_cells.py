@@ -157,3 +157,21 @@ def test_a_date_in_another_calendar_is_a_date(tmp_path, number_format):
 def test_a_time_stored_as_text_is_spelled_as_any_other(tmp_path, stored, number_format, text):
     path = one_cell(tmp_path, 77, number_format)
     assert value_of(rewrite(path, 't="n"><v>77<', f't="d"><v>{stored}<')) == text
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "outcome"),
+    [
+        ("n", "16777217", "402653208:00:00"),
+        ("n", "1e12", "not a date"),
+        ("n", "-1.0000000001", "not a date"),
+        ("d", "2000-01-01&gt;T00:00:00", "not a date"),
+        ("d", "Total", "not a date"),
+        ("d", "P1M", "not a date"),
+        ("d", "P", "not a date"),
+    ],
+)
+def test_a_time_that_is_huge_or_garbled_is_not_read_as_another(tmp_path, kind, stored, outcome):
+    path = rewrite(one_cell(tmp_path, 77, "[h]:mm"), 't="n"><v>77<', f't="{kind}"><v>{stored}<')
+    result = read_path(path)
+    assert [row[1] for row in result.rows + result.rejects] == [outcome]

@@ -10,13 +10,16 @@ import polars as pl
 from incoming_pipeline.readers.sheets.number_formats import as_code, meaning_of
 
 _DAY_MS = 86_400_000
+_MOST_DAYS = 10**9
 _LAST_DAY = date(9999, 12, 31)
 _VALUE = pl.col("value")
 _KIND = pl.col("kind")
 # At most 15 digits, in the form that `_number` gives.
 _PLAIN_NUMBER = r"^(?:-?[1-9][0-9]{0,14}|0|-?(?:0|[1-9][0-9]*)\.[0-9]*[1-9])$"
 _PLAIN_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9]{2}:[0-9]{2}:[0-9]{2})?$"
-_ISO_DURATION = re.compile(r"P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
+_ISO_DURATION = re.compile(r"P(?=.*\d)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
+_CLOCK, _ZONE = r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?", r"Z|[-+]\d\d(?::?\d\d)?"
+_ISO_TIME = re.compile(rf"(?:\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK})?|T?{_CLOCK})(?:{_ZONE})?")
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 _BOOLEANS = {"0": "false", "false": "false", "1": "true", "-1": "true", "true": "true"}
@@ -114,9 +117,8 @@ class Speller:
         """Day numbers as dates, times and durations, to the millisecond; null if there is none."""
         serial = _VALUE.cast(pl.Float64)
         whole = serial.floor()
-        ms = whole.cast(pl.Int64, strict=False).clip(-1, 1 << 24) * _DAY_MS + (
-            ((serial - whole) * _DAY_MS).round().cast(pl.Int64, strict=False)
-        )
+        days = pl.when(whole.abs() < _MOST_DAYS).then(whole).cast(pl.Int64)
+        ms = days * _DAY_MS + (((serial - whole) * _DAY_MS).round().cast(pl.Int64, strict=False))
         cells = cells.with_columns(ms=ms)
         ms, style = pl.col("ms"), pl.col("style")
         day = ms // _DAY_MS
@@ -144,13 +146,15 @@ def _clock(ms: pl.Expr) -> pl.Expr:
     return pl.when(ms % 1000 == 0).then(clock).otherwise(clock + fraction)
 
 
-def _iso_time(stored: str) -> str:
-    """To the millisecond, as Excel writes out all the error of its day numbers."""
+def _iso_time(stored: str) -> str | None:
+    """To the millisecond, as Excel writes out all the error of its day numbers. None if garbled."""
     if duration := _ISO_DURATION.fullmatch(stored):
         days, hours, minutes, seconds = (float(part or 0) for part in duration.groups())
         ms = round((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000)
         clock = f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}.{ms % 1000:03}"
         return clock.removesuffix(".000")
+    if not _ISO_TIME.fullmatch(stored):
+        return None
     match = re.fullmatch(r"([0-9-]{10}T)?T?([0-9:]{8}\.[0-9]+)(.*)", stored)
     if not match:
         return stored.removeprefix("T")
@@ -192,10 +196,13 @@ def _unescaped(texts: pl.Series) -> pl.Series:
     return _by_exception(texts, ~texts.str.contains(_ESCAPE.pattern), _unescape)
 
 
-def _by_exception(texts: pl.Series, is_plain: pl.Series, spell: Callable[[str], str]) -> pl.Series:
+def _by_exception(
+    texts: pl.Series, is_plain: pl.Series, spell: Callable[[str], str | None]
+) -> pl.Series:
     """Leaves plain texts as they are, and spells each distinct other one in Python."""
     others = texts.filter(~is_plain).unique()
-    return texts.replace(others, [spell(other) for other in others]) if len(others) else texts
+    spelled = pl.Series([spell(other) for other in others], dtype=pl.String)
+    return texts.replace(others, spelled) if len(others) else texts
 
 
 def _unescape(text: str) -> str:
