@@ -19,6 +19,7 @@ from incoming_pipeline.databases.file_locks import wait_for_program
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.statements import PARAM, POSTGRES_QUOTING, Syntax
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.errors import CommittedMidway, DatabaseFault
 from incoming_pipeline.model.table import TableColumn
 from incoming_pipeline.model.types import TEXT, ColumnType, Kind
@@ -63,6 +64,7 @@ class DuckDB(Backend):
     def _connect(self, file: Path | None) -> None:
         settings: dict[str, Any] = SETTINGS | dict(parse_qsl(self.url.secret.partition("?")[2]))
         self._memory_limit = settings["memory_limit"]
+        self._log = _Log(Path(f"{file.resolve()}.wal")) if file else None
         if file and not file.exists():
             _create(file.resolve())
         if file:
@@ -114,6 +116,8 @@ class DuckDB(Backend):
         self._refuse_after_failure()
         with self.translating():
             yield
+        if self._log and not self.in_transaction:
+            self._log.sync()
 
     def _query(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
         """With the values written in: to bind one, the driver first tries to import pandas."""
@@ -138,6 +142,8 @@ class DuckDB(Backend):
 
     def _commit(self) -> None:
         self.connection.execute("COMMIT")
+        if self._log:
+            self._log.sync()
 
     def _rollback(self) -> None:
         with suppress(duckdb.TransactionException):
@@ -290,6 +296,24 @@ def _create(file: Path) -> None:
     new.unlink(missing_ok=True)
     duckdb.connect(new, config={"threads": "1"}).close()
     new.rename(file)
+    disk.sync(file.parent)
+
+
+class _Log:
+    """DuckDB makes its write-ahead log anew after each checkpoint, and never syncs its name."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._synced: tuple[int, int] | None = None
+
+    def sync(self) -> None:
+        """The contents too, since they may be those that a killed process left."""
+        with suppress(FileNotFoundError):
+            found = self._path.stat()
+            if self._synced != (state := (found.st_size, found.st_mtime_ns)):
+                disk.sync(self._path)
+                disk.sync(self._path.parent)
+                self._synced = state
 
 
 class _ArrowStream:

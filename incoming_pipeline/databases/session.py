@@ -11,6 +11,7 @@ from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.databases.file_queue import queue_for
 from incoming_pipeline.databases.statements import Syntax
 from incoming_pipeline.databases.watchdog import OnWait, Wait, Watchdog
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.errors import (
     CommittedMidway,
     DatabaseBusy,
@@ -65,6 +66,7 @@ class Session(ABC):
         if file and self.read_only and not file.exists():
             file = None
         if file:
+            disk.make_folders(file.resolve().parent)
             self.wanted = self.resources.enter_context(queue_for(file, self.watchdog))
         try:
             # Connecting has a time limit of its own.

@@ -116,6 +116,9 @@ class SQLite(Alchemy):
     def _begin(self) -> None:
         super()._begin()
         self._foreign_keys = ForeignKeys(self)
+        if not self.read_only:
+            # Deleting the journal is what commits, and by default that is not synced.
+            self._query("PRAGMA synchronous = EXTRA")
         # A reader that turns writer is refused at once, where a writer from the start can wait.
         self._query("BEGIN" if self.read_only else "BEGIN IMMEDIATE")
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from incoming_pipeline.config import Column
 from incoming_pipeline.delivery.work import Work
 from incoming_pipeline.folders import archives, atomic
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.ledger import Counts
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Overlap:
         if self._work.is_large and not others:
             temporary = atomic.temporary_in(self._work.folders_of(first).archive)
             self._archive = temporary, in_background(lambda: self._pack(temporary))
+            in_background(self._sync_files)
 
     def finish_archive(self) -> Path | None:
         """The whole archive under a temporary name, unless that failed or never began."""
@@ -82,6 +84,7 @@ class Overlap:
         return self._stream
 
     def finish_load(self, otherwise: Callable[[Work], None]) -> None:
+        self._sync_files()
         stream, self._stream = self._stream, None
         if stream and stream.load:
             stream.end(commit=True)
@@ -100,6 +103,11 @@ class Overlap:
             with suppress(OSError):
                 packed.unlink()
         self._archive = None
+
+    def _sync_files(self) -> None:
+        """Until it is archived, each is the only copy, and its sender need not have synced it."""
+        # The load says so if one has gone.
+        disk.sync_all([path for _, _, path in self._work.files() if path.exists()])
 
     def _pack(self, temporary: Path) -> None:
         [(_, delivery, path)] = self._work.files()

@@ -16,6 +16,7 @@ from incoming_pipeline.folders.fetched import Receipt, is_for, receipt_of, recei
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.mounts import make_folders
 from incoming_pipeline.folders.names import natural_key
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.errors import ConfigError, Refused
 from incoming_pipeline.model.names import printable, shown
 
@@ -113,11 +114,12 @@ def take_companions(feed: Feed, path: Path) -> None:
     """Of a waiting file: keep its checksum file in Process, and remove its marker."""
     if (checksum := checksum_of(feed, path)) and os.path.lexists(checksum):
         kept = Folders(feed.path).checksums
-        kept.mkdir(exist_ok=True)
+        disk.make_folders(kept)
         checksum.replace(kept / path.name)
-        atomic.sync_folder(kept)
+        disk.sync_all([kept, checksum.parent])
     if marker := marker_of(feed, path):
-        marker.unlink(missing_ok=True)
+        # One that came back would pass the next file of this name as ready.
+        atomic.remove(marker)
 
 
 def put_back(feed: Feed, path: Path) -> None:
@@ -132,9 +134,10 @@ def put_back(feed: Feed, path: Path) -> None:
                 atomic.move_among_rivals(kept, checksum)
             if marker := marker_of(feed, target):
                 marker.touch()
+                disk.sync(folders.input)
         atomic.move_among_rivals(path, target)
     except FileExistsError:
-        folders.returned.mkdir(exist_ok=True)
+        disk.make_folders(folders.returned)
         atomic.move(path, folders.returned / path.name)
 
 
@@ -216,4 +219,5 @@ def deliver(feed: Feed, source: Path) -> Path:
             file.write(checksums.given_or_made(source, feed.checksum))
     if marker:
         marker.touch()
+        disk.sync(folders.input)
     return target

@@ -1,4 +1,4 @@
-"""Writes and moves that a crash or a full disk cannot leave half done."""
+"""Writes and moves that a crash, a power cut or a full disk cannot leave half done."""
 
 import errno
 import os
@@ -10,18 +10,12 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
+from incoming_pipeline.model import disk
+
 CHUNK = 1 << 20
 _PREFIX, _SUFFIX = ".incoming-", ".tmp"
 _MAX_NAME_BYTES = 255
 _NO_HARD_LINKS = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def temporary_in(folder: Path) -> Path:
@@ -55,7 +49,7 @@ def writing(target: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
             _take_name(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
-    sync_folder(target.parent)
+    disk.sync(target.parent)
 
 
 def copy(source: Path, target: Path) -> None:
@@ -93,9 +87,9 @@ def move_among_rivals(source: Path, target: Path) -> None:
     """Move into a folder that others write to. It can be repeated after a crash."""
     if not (target.exists() and target.samefile(source)):
         _take_name(source, target)
-    sync_folder(target.parent)
+    disk.sync(target.parent)
     source.unlink(missing_ok=True)
-    sync_folder(source.parent)
+    disk.sync(source.parent)
 
 
 def remove(path: Path) -> None:
@@ -129,7 +123,7 @@ def _refuse_if_taken(target: Path) -> None:
 
 def _sync_folders(paths: Iterable[Path]) -> None:
     for folder in dict.fromkeys(path.parent for path in paths):
-        sync_folder(folder)
+        disk.sync(folder)
 
 
 def fit_name(stem: str, ending: str) -> str:

@@ -12,7 +12,6 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
@@ -23,12 +22,12 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import local_name
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.errors import FolderUnusable
 from incoming_pipeline.model.ledger import Fetched
 
 _RECEIPTS = "receipts.json"
 _UNFINISHED = ".tmp"
-_SYNCS_AT_ONCE = 16
 
 
 class Receipt(BaseModel):
@@ -65,15 +64,13 @@ class Batch:
         self.unfinished = folders.fetched / f"{self.name}{_UNFINISHED}"
 
     def begin(self) -> None:
-        _make_fetched(self._folders)
+        disk.make_folders(self._folders.fetched)
         self.unfinished.mkdir()
 
     def seal(self, receipts: Sequence[Receipt]) -> None:
         """From here on the copies are never lost."""
         _give_disk_names(self._folders, receipts)
-        # A file system commits many at once for the price of one.
-        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-            list(threads.map(_sync, [self.unfinished / each.copy_name for each in receipts]))
+        disk.sync_all([self.unfinished / each.copy_name for each in receipts])
         _write_receipts(self.unfinished, receipts)
         atomic.move(self.unfinished, self._path)
 
@@ -109,7 +106,10 @@ class Batch:
                 # Where file locks do not work, a rival may have moved it.
                 if copy.exists():
                     raise
-        atomic.sync_folder(self._folders.input)
+        disk.sync(self._folders.input)
+        # A copy that came back here would be placed again.
+        with suppress(FileNotFoundError):  # A rival has tidied the batch away.
+            disk.sync(self._path)
 
     def hand_over(self, other: Folders) -> None:
         """Take its copies back from Input, and leave it for the next fetch there to finish."""
@@ -120,7 +120,7 @@ class Batch:
                 atomic.move(path, self._path / receipt.copy_name)
         unnamed = [receipt.model_copy(update={"disk_name": ""}) for receipt in self.receipts()]
         _write_receipts(self._path, unnamed)
-        _make_fetched(other)
+        disk.make_folders(other.fetched)
         atomic.move(self._path, other.fetched / self.name)
 
     def drop(self, receipt: Receipt) -> None:
@@ -183,7 +183,11 @@ def _in_hand(folders: Folders) -> Iterator[tuple[Batch, list[Receipt]]]:
 
 def tidy(folders: Folders) -> None:
     """Removes what a killed fetch left unfinished, and the receipts that are of no more use."""
-    for name in _names_in(folders.fetched):
+    if names := _names_in(folders.fetched):
+        # It may have sealed a batch or placed a copy, and not yet synced that.
+        with suppress(FileNotFoundError):  # A rival is tidying too.
+            disk.sync_all([folders.input, folders.fetched, *map(folders.fetched.joinpath, names)])
+    for name in names:
         if name.endswith(_UNFINISHED):
             # Renamed first, so that a rival who is still copying cannot seal half of it.
             doomed = atomic.temporary_in(folders.fetched)
@@ -193,12 +197,6 @@ def tidy(folders: Folders) -> None:
     for batch, receipts in _in_hand(folders):
         if not receipts:
             batch.remove()
-
-
-def _make_fetched(folders: Folders) -> None:
-    if not folders.fetched.exists():
-        folders.fetched.mkdir(exist_ok=True)
-        atomic.sync_folder(folders.root)
 
 
 def _give_disk_names(folders: Folders, receipts: Sequence[Receipt]) -> None:
@@ -236,8 +234,3 @@ def _names_in(folder: Path) -> set[str]:
         return set(os.listdir(folder))  # noqa: PTH208
     except FileNotFoundError:
         return set()
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())

@@ -16,6 +16,7 @@ from incoming_pipeline.folders.keys import Keys
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import natural_key
 from incoming_pipeline.folders.notes import Note
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.names import without_escapes
 
 Kind = TypeVar("Kind", bound=Note)
@@ -53,7 +54,7 @@ class GroupFolders:
         """Such a note, which is saved as the block leaves it. Others wait meanwhile."""
         place, inside = self._lasting_places()
         with suppress(OSError):
-            place.mkdir(parents=True, exist_ok=True)
+            disk.make_folders(place)
         # feeds.yaml may stand where this user cannot write.
         place = place if os.access(place, os.W_OK) else inside
         with lock.hold(place / f"{kind.FILE_NAME}.lock"):
@@ -97,13 +98,18 @@ class GroupFolders:
             folders.clear_work()
 
     def clear_temporaries(self) -> None:
-        """Recovery does this first, so that it has room on a full disk."""
+        """Recovery does this first, so that it has room on a full disk.
+
+        It also syncs what a killed process had moved and not yet synced, which it will build on.
+        """
         self.clear_work()
         for folders in self.of.values():
             for folder in (folders.root, *folders.all):
                 # Input's belong to `deliver`, which takes no lock.
                 if folder != folders.input:
                     atomic.remove_temporaries(folder)
+                with suppress(FileNotFoundError):
+                    disk.sync(folder)
 
     def block_reason(self) -> str | None:
         for folders in self.of.values():

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from incoming_pipeline.folders import atomic
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.keys import numbered_key, split_key
 
 
@@ -28,7 +29,7 @@ class Keys:
             if (shard := self._shard(base)) not in shards:
                 shards[shard] = self._read(shard)
             shards[shard][base] = max(number, shards[shard].get(base, 0))
-        self._folder.mkdir(exist_ok=True)
+        disk.make_folders(self._folder)
         atomic.replace_all({shard: json.dumps(counts).encode() for shard, counts in shards.items()})
 
     def _shard(self, base: str) -> Path:

@@ -4,6 +4,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from incoming_pipeline.model import disk
+
 
 class Folders:
     def __init__(self, root: Path) -> None:
@@ -27,8 +29,7 @@ class Folders:
         return self.input, self.process, self.archive, self.error, self.state
 
     def make(self) -> None:
-        for folder in self.all:
-            folder.mkdir(parents=True, exist_ok=True)
+        disk.make_folders(*self.all)
 
     def clear_work(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)

@@ -9,6 +9,7 @@ from incoming_pipeline.config import Feed
 from incoming_pipeline.config.files import STATE_FOLDER
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.notes import KnownFolder
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.errors import FolderUnusable
 
 
@@ -38,7 +39,7 @@ def make_folders(feed: Feed, *, anew: bool = False) -> None:
     if feed.folder and KnownFolder.read(state) != (known := KnownFolder(folder=feed.folder)):
         # `doctor` reports it if this cannot be written.
         with suppress(OSError):
-            state.mkdir(parents=True, exist_ok=True)
+            disk.make_folders(state)
             known.write(state)
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from incoming_pipeline.config import Feed
-from incoming_pipeline.folders import atomic
 from incoming_pipeline.folders.layout import Folders
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.ledger import Entry
 
 
@@ -59,7 +59,7 @@ def remember(feed: Feed, entries: Sequence[Entry], at: datetime) -> None:
         file.write("".join(f"\n{line}" for line in lines).encode())
         file.flush()
         os.fsync(file.fileno())
-    atomic.sync_folder(path.parent)
+    disk.sync(path.parent)
 
 
 def is_in_archive(feed: Feed, entry: Entry) -> bool:

@@ -18,7 +18,8 @@ def incoming_run(trial):
 
     os.chdir(trial.root)
     sys.argv = ["incoming", "run"]
-    main()
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main()
 
 
 @pytest.mark.parametrize(

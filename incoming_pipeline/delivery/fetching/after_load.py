@@ -22,6 +22,7 @@ from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline.folders.names import split_ending
 from incoming_pipeline.folders.origin_notes import OriginVersions
 from incoming_pipeline.folders.pruned import is_in_archive, pruned_at
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.ledger import Entry
 from incoming_pipeline.model.names import shown
 from incoming_pipeline.origins import File, Origin, OriginFault
@@ -115,7 +116,7 @@ def archived(feed: Feed, files: Sequence[File], ledger: Ledger) -> dict[File, En
         and entry.status in ("loaded", "duplicate")
         and (is_in_archive(feed, entry) or pruned_at(feed, entry))
     }
-    atomic.sync_folder(archive)
+    disk.sync(archive)
     return found
 
 

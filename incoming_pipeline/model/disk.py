@@ -1,0 +1,35 @@
+"""Making what has been written outlast a power cut."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+_SYNCS_AT_ONCE = 16
+
+
+def sync(path: Path) -> None:
+    """A file's contents, or the names in a folder."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_all(paths: Sequence[Path]) -> None:
+    # A file system commits many at once for the price of one.
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        list(threads.map(sync, paths))
+
+
+def make_folders(*folders: Path) -> None:
+    """Those that are missing. What is synced in a folder is lost if the way to it is."""
+    missing = [folder for folder in folders if not folder.is_dir()]
+    for folder in missing:
+        folder.mkdir(parents=True, exist_ok=True)
+    # Whoever made the folders above, a moment ago perhaps, need not have synced them.
+    for above in dict.fromkeys(above for folder in missing for above in folder.parents):
+        with suppress(OSError):  # This user may not read it, or it is mounted read-only.
+            sync(above)
