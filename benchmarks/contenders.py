@@ -64,17 +64,25 @@ def run_untimed(folder: Path) -> None:
     subprocess.run(RUN, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
-def incoming(database: NewDatabase, *samples: Sample, **settings: Any) -> Contender:
+def incoming(
+    database: NewDatabase, *samples: Sample, earlier: Sequence[Sample] = (), **settings: Any
+) -> Contender:
+    """The `earlier` files are loaded first, untimed."""
+
     @contextmanager
     def contender(folder: Path) -> Iterator[list[str]]:
         with database(folder) as url:
             configure(folder, url, {"orders": settings})
+            if earlier:
+                drop(folder, "orders", earlier)
+                run_untimed(folder)
             drop(folder, "orders", samples)
             yield RUN
-            check(url, "orders", added([sample.totals for sample in samples]))
-            rejects = sum(sample.rejects for sample in samples)
+            loaded = [*earlier, *samples]
+            check(url, "orders", added([sample.totals for sample in loaded]))
+            rejects = sum(sample.rejects for sample in loaded)
             require(query(url, "SELECT count(*) FROM _incoming_rejects"), [(rejects,)])
-            require(len([*folder.glob("feeds/orders/Archive/*")]), len(samples))
+            require(len([*folder.glob("feeds/orders/Archive/*")]), len(loaded))
 
     return contender
 
@@ -102,9 +110,20 @@ def dlt_script(environment: Path) -> list[str]:
     return [str(python), str(PEERS / "with_dlt.py")]
 
 
-def dlt(database: NewDatabase, sample: Sample, environment: Path) -> Contender:
-    script = [*dlt_script(environment), str(sample.path)]
-    return peer(database, sample, lambda url: [*script, url], "loaded.orders")
+def dlt(
+    database: NewDatabase, sample: Sample, environment: Path, earlier: Sequence[Sample] = ()
+) -> Contender:
+    script = dlt_script(environment)
+
+    @contextmanager
+    def contender(folder: Path) -> Iterator[list[str]]:
+        with database(folder) as url:
+            for each in earlier:
+                subprocess.run([*script, each.path, url], cwd=folder, check=True)
+            yield [*script, str(sample.path), url]
+            check(url, "loaded.orders", added([each.totals for each in (*earlier, sample)]))
+
+    return contender
 
 
 def duckdb_copy(sample: Sample) -> Contender:

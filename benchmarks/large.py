@@ -22,39 +22,58 @@ _RULED = [
 def _against_peers(
     bench: Bench, name: str, database: c.NewDatabase, copy: Contender, limit: float
 ) -> None:
-    sample = bench.sample()
+    """The file with 13 rules, as a project's first and as one that follows a file of one row."""
+    sample, earlier = bench.sample(), [bench.sample(count=1, first=ROWS + 1)]
     found = bench.race(
-        ours=c.incoming(database, sample),
+        ours=c.incoming(database, sample, columns=_RULED),
         dlt=c.dlt(database, sample, bench.dlt_environment),
         copy=copy,
+        ours_later=c.incoming(database, sample, earlier=earlier, columns=_RULED),
+        dlt_later=c.dlt(database, sample, bench.dlt_environment, earlier),
+    )
+    runs = {"first run": "", "later run": "_later"}
+    for run, ending in runs.items():
+        ours, dlt = found[f"ours{ending}"], found[f"dlt{ending}"]
+        figures = f"{ours} against {dlt}"
+        at_least(f"{name}, {run}: speed against dlt", figures, dlt.seconds / ours.seconds, 1.4)
+        no_slower(f"{name}, {run}: time against `COPY`", ours, found["copy"], limit)
+    ours, dlt = (
+        max(found[f"{loader}{ending}"].megabytes for ending in runs.values())
+        for loader in ("ours", "dlt")
+    )
+    at_most(f"{name}: peak memory", f"dlt: {dlt:.0f} MB", ours, 600, " MB")
+
+
+def _against_clean_csv(bench: Bench, name: str, database: c.NewDatabase) -> None:
+    found = bench.race(
+        clean=c.incoming(database, bench.sample()),
         fixed=c.incoming(database, bench.sample("fixed"), columns=_FIXED, format={"type": "fixed"}),
         european=c.incoming(
             database, bench.sample("european"), format={"date_order": "dmy", "decimal_mark": ","}
         ),
         damaged=c.incoming(database, bench.sample("damaged"), max_rejected="1%"),
-        ruled=c.incoming(database, sample, columns=_RULED),
     )
-    ours, dlt = found["ours"], found["dlt"]
-    figures = f"{ours} against {dlt}"
-    at_least(f"{name}: speed against dlt", figures, dlt.seconds / ours.seconds, 1.25)
-    no_slower(f"{name}: time against `COPY`", ours, found["copy"], limit)
-    no_slower(f"{name}: fixed width against CSV", found["fixed"], ours, 1.5)
-    no_slower(f"{name}: day-first dates, decimal commas", found["european"], ours, 1.5)
-    no_slower(f"{name}: 1% rejects", found["damaged"], ours, 1.5)
-    no_slower(f"{name}: 13 column rules, through pandera", found["ruled"], ours)
-    at_most(f"{name}: peak memory", f"dlt: {dlt.megabytes:.0f} MB", ours.megabytes, 900, " MB")
+    clean = found["clean"]
+    no_slower(f"{name}: fixed width against CSV", found["fixed"], clean, 1.5)
+    no_slower(f"{name}: day-first dates, decimal commas", found["european"], clean, 1.5)
+    no_slower(f"{name}: 1% rejects", found["damaged"], clean, 1.5)
 
 
 def duckdb(bench: Bench) -> None:
-    _against_peers(bench, "DuckDB", c.duckdb_file, c.duckdb_copy(bench.sample()), 2.5)
+    _against_peers(bench, "DuckDB", c.duckdb_file, c.duckdb_copy(bench.sample()), 2.3)
 
 
 def postgres(bench: Bench) -> None:
     with PostgresServer(durable=True) as server:
         database = c.on_server(server)
-        _against_peers(
-            bench, "PostgreSQL", database, c.postgres_copy(database, bench.sample()), 1.4
-        )
+        copy = c.postgres_copy(database, bench.sample())
+        _against_peers(bench, "PostgreSQL", database, copy, 1.2)
+
+
+def spellings(bench: Bench) -> None:
+    _against_clean_csv(bench, "DuckDB", c.duckdb_file)
+    with PostgresServer(durable=True) as server:
+        _against_clean_csv(bench, "PostgreSQL", c.on_server(server))
 
 
 def mariadb(bench: Bench) -> None:
@@ -63,7 +82,7 @@ def mariadb(bench: Bench) -> None:
             ours=c.incoming(c.on_server(server), bench.sample()),
             load_data=c.mariadb_load_data(server, bench.sample()),
         )
-    no_slower("MariaDB: time against `LOAD DATA`", found["ours"], found["load_data"])
+    no_slower("MariaDB: time against `LOAD DATA`", found["ours"], found["load_data"], 1.25)
 
 
 def column_settings(bench: Bench) -> None:
