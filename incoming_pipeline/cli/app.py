@@ -11,6 +11,7 @@ from incoming_pipeline.cli.interrupts import exit_on_ctrl_c
 from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.config import Project, find_config, load_project
 from incoming_pipeline.reporting import logs
+from incoming_pipeline.status.bursts import send_raised_alerts
 
 app = typer.Typer(
     add_completion=False,
@@ -79,4 +80,5 @@ def open_project(context: typer.Context, path: Path | None = None) -> Project:
     logs.configure(project, logging.INFO if options.verbose else logging.ERROR)
     if not options.verbose:
         logs.LOGGER.addHandler(_Waits(is_run=context.info_name == "run"))
+    context.call_on_close(lambda: send_raised_alerts(project))
     return project

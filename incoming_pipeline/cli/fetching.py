@@ -32,25 +32,31 @@ def fetch(
     from incoming_pipeline.commands.fetch import fetch_again
 
     project = open_project(context)
-    chosen = _with_origins(project, feeds or ())
+    named = [project.any_group_of(name) for name in feeds] if feeds else None
+    usable = [name for name in feeds or [""] if not (name and project.any_group_of(name).mistake)]
+    chosen, code = _with_origins(project, usable), 0
     if dry_run and again:
         raise ConfigError("Give only one of --dry-run and --again.")
     if dry_run:
-        raise typer.Exit(max([_show_new(project, feed) for feed in chosen]))
-    if again:
+        code = max([0, *(_show_new(project, feed) for feed in chosen)])
+    elif chosen and again:
         with display() as shown:
             fetch_again(project, chosen, again, shown)
-        return
-    groups = {project.group_of(feed.name).name: None for feed in chosen}
-    raise typer.Exit(_fetch_all(project, [project.groups[name] for name in groups]))
+    elif chosen:
+        groups = {project.group_of(feed.name).name: None for feed in chosen}
+        code = _fetch_all(project, [project.groups[name] for name in groups])
+    project.require_valid(named)
+    raise typer.Exit(code)
 
 
 def _with_origins(project: Project, names: Sequence[str]) -> list[Feed]:
+    """An empty name stands for all feeds."""
     chosen: dict[str, Feed] = {}
-    for name in names or [""]:
+    for name in names:
         feeds = project.group_of(name).feeds if name else project.feeds.values()
         named = [feed for feed in feeds if feed.name == name] or feeds
-        if not (found := {feed.name: feed for feed in named if feed.fetch}):
+        found = {feed.name: feed for feed in named if feed.fetch}
+        if not found and (name or not project.broken):
             raise ConfigError(f"{name or project.path} has no origin. Set fetch: {{url: ...}}")
         chosen |= found
     return [*chosen.values()]

@@ -81,9 +81,17 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Show the ledger, newest first."""
+    project = open_project(context)
+    _print_history(project, feed, rejects, limit, as_json=as_json)
+    if not feed:
+        project.require_valid()
+
+
+def _print_history(
+    project: Project, feed: str | None, rejects: str | None, limit: int | None, *, as_json: bool
+) -> None:
     from incoming_pipeline.commands.history import history, pruning_of
 
-    project = open_project(context)
     limit = limit or (None if as_json else _HISTORY_SHOWN)
     if rejects:
         _print_rejects(project, feed, rejects, limit, as_json=as_json)
@@ -188,4 +196,5 @@ def doctor(context: typer.Context) -> None:
         for line in latest_changes(group):
             say(indented(line))
         healthy = healthy and not problems
+    project.require_valid()
     raise typer.Exit(int(not healthy))

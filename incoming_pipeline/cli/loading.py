@@ -15,6 +15,7 @@ from incoming_pipeline.config.values import parse_duration
 from incoming_pipeline.folders import arrivals
 from incoming_pipeline.model.errors import ConfigError, Refused
 from incoming_pipeline.model.names import printable, shown
+from incoming_pipeline.status.watch import watch
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
@@ -75,7 +76,7 @@ def run(
 ) -> None:
     """Fetch, load what is waiting, then exit."""
     project = open_project(context)
-    groups = [project.group_of(name) for name in feeds] if feeds else list(project.groups.values())
+    groups = [project.any_group_of(name) for name in feeds or project.all_groups]
     every = 10 if poll is None else max(poll, 0.05)
     raise typer.Exit(run_groups(project, groups, max_files=max_files, wait=wait, poll=every))
 
@@ -140,6 +141,7 @@ def skip(
         lines = skip_missing(project, feed, missing, reason)
     else:
         lines = skip(project, feed, reason, delivery=delivery)
+    watch(project, project.group_of(feed))
     say("\n".join([*lines, f"To load what is waiting, run: incoming run {feed}"]))
 
 

@@ -26,6 +26,8 @@ def migrate(
     for name, group in [(name, project.group_of(name)) for name in feeds or project.groups]:
         for feed in (feed for feed in group.feeds if name in (feed.name, group.name)):
             say(migrate(project, feed, lambda plan: ask_first(plan, yes=yes)))
+    if not feeds:
+        project.require_valid()
 
 
 @app.command(

@@ -56,6 +56,7 @@ def run_groups(
         outcome = run.load(groups, wait, poll)
     wait_if_interrupted()
     code = _report(project, outcome)
+    project.require_valid(groups)
     if not code and not shown.files:
         say("Nothing to load.")
     return code
@@ -85,6 +86,8 @@ def _report(project: Project, outcome: Outcome) -> int:
         complain(str(error) if expected else redact(trace))
         codes.append(error.exit_code if isinstance(error, IncomingError) else 1)
     for name, state in sorted(outcome.states.items()):
+        if state.group.mistake:
+            continue
         if state.blocked or state.rules.failed:
             complain(state.blocked or "\n".join(state.rules.failed.values()))
             codes.append(1)

@@ -131,10 +131,10 @@ def _draft(project: Project, lines: list[str]) -> tuple[Project, bytes]:
         content = with_feed(project.path.read_bytes().decode(), lines).encode()
     except UnicodeDecodeError:
         raise ConfigError(f"Save {project.path} as UTF-8, then add the file again.") from None
-    try:
-        return load_project(project.path, content), content
-    except ConfigError as error:
-        raise ConfigError(f"With the new feed, {error}") from None
+    draft = load_project(project.path, content)
+    if spoiled := [group for name, group in draft.broken.items() if name not in project.broken]:
+        raise ConfigError(f"With the new feed, {spoiled[0].mistake}")
+    return draft, content
 
 
 def _write_and_deliver(project: Project, name: str, lines: list[str], path: Path) -> None:

@@ -18,7 +18,7 @@ from incoming_pipeline.model.names import printable, shown
 from incoming_pipeline.model.sections import place
 from incoming_pipeline.model.table import Table
 from incoming_pipeline.model.types import TEXT
-from incoming_pipeline.reporting.alerts import is_destination
+from incoming_pipeline.reporting.sending import is_destination
 from incoming_pipeline.validation import Staged
 from incoming_pipeline.validation.report import quoted
 

@@ -65,6 +65,11 @@ def replay(
         raise Refused(f"{group.name} has a handler, so its rows cannot be told from others.")
     for feed in group.feeds:
         if rivals := project.rivals_of(feed):
+            if mistake := project.any_group_of(rivals[0].name).mistake:
+                raise Refused(
+                    f"{feed.name} may share {feed.table_name} with {rivals[0].name}, whose "
+                    f"settings have a mistake. Mend that first:\n{mistake}"
+                )
             raise Refused(
                 f"{feed.name} shares {feed.table_name} with {rivals[0].name}, so its rows cannot "
                 "be rebuilt by themselves. Give each feed a table of its own."

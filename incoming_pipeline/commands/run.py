@@ -12,9 +12,10 @@ from incoming_pipeline.commands.load import Loader, loading, refresh_cache, try_
 from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.driver import Observer
+from incoming_pipeline.folders.included import remember_included
 from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.errors import FeedBlocked, FileSetAside, IncomingError, Refused
-from incoming_pipeline.reporting.alerts import send_again
+from incoming_pipeline.status.bursts import sending_alerts
 from incoming_pipeline.status.feed_state import FeedState, feed_state
 from incoming_pipeline.status.watch import try_folders, watch
 
@@ -47,7 +48,7 @@ class Run:
         max_files: int | None = None,
     ) -> None:
         self._project, self._launcher, self._observer = project, launcher, observer
-        self._files_left = dict.fromkeys(project.groups, max_files or float("inf"))
+        self._files_left = dict.fromkeys(project.all_groups, max_files or float("inf"))
         self._slots = threading.Semaphore(project.max_parallel_feeds)
         self._outcome = Outcome()
         self._deadline = float("inf")
@@ -55,8 +56,13 @@ class Run:
     def load(
         self, groups: Sequence[FeedGroup], wait: float | None = None, poll: float = 10
     ) -> Outcome:
+        remember_included(self._project)
+        with sending_alerts(self._project):
+            return self._load(groups, wait, poll)
+
+    def _load(self, groups: Sequence[FeedGroup], wait: float | None, poll: float) -> Outcome:
         started, names = datetime.now(UTC), {group.name for group in groups}
-        left = [group for group in self._project.groups.values() if group.name in names]
+        left = [group for group in self._project.all_groups.values() if group.name in names]
         if wait is not None:
             self._deadline = time.monotonic() + wait
         while True:
@@ -82,7 +88,9 @@ class Run:
     def _side_by_side(self, groups: Sequence[FeedGroup]) -> None:
         threads: dict[str, threading.Thread] = {}
         for group in groups:
-            awaited = (self._project.group_of(name).name for name in group.after)
+            awaited = (
+                self._project.group_of(name).name for name in group.after if not group.mistake
+            )
             earlier = [threads[name] for name in awaited if name in threads]
             threads[group.name] = threading.Thread(
                 target=self._serve, args=(group, earlier), daemon=True
@@ -96,7 +104,6 @@ class Run:
             thread.join()
         blocked = None
         try:
-            send_again(self._project, group)
             if try_folders(self._project, group):
                 self._fetch(group)
                 blocked = self._load_all(group)
@@ -116,7 +123,7 @@ class Run:
 
     def _after_load(self, groups: Sequence[FeedGroup]) -> None:
         """Once every feed has had its turn, since two may take the same file."""
-        for group in groups:
+        for group in (group for group in groups if not group.mistake):
             removes = any(feed.fetch and feed.fetch.after_load != "leave" for feed in group.feeds)
             if removes and "folder" not in self._outcome.states[group.name].stall.causes:
                 from incoming_pipeline.commands.fetch import do_after_load

@@ -183,8 +183,8 @@ def _readable(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _meant(found: list[Problem], own: object) -> set[str]:
-    """The settings that say where rows go, if a misspelt or misplaced key may be one of them."""
-    settings = ["database", "table", "mode"]
+    """The settings that a misspelt or misplaced key may stand for."""
+    settings = [*FeedSettings.model_fields]
     if not isinstance(own, dict):
         return {*settings}
     return {near for at, _ in found for near in get_close_matches(str(at[-1]), settings, n=1)}

@@ -46,7 +46,7 @@ def load_project(path: Path, draft: bytes | None = None) -> Project:
         *(mistake for file in included for mistake in file.mistakes),
         *(mistake for entry in (*feeds.values(), *declared.values()) for mistake in entry.mistakes),
     ]
-    project = Project(
+    return Project(
         path=path,
         feeds={name: entry.feed for name, entry in feeds.items() if name in usable},
         groups={group.name: group for group in groups if not group.mistake},
@@ -63,5 +63,3 @@ def load_project(path: Path, draft: bytes | None = None) -> Project:
         logging=document.logging,
         retain_runs=document.retain_runs,
     )
-    project.require_valid()
-    return project

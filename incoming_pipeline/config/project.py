@@ -1,7 +1,7 @@
 """A checked feeds.yaml."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -103,11 +103,18 @@ class Project:
         included = files.included_contents(self.path, self.include)
         return files.stamp(self.path, files.contents(self.path), included)
 
-    def require_valid(self) -> None:
-        """For a command that is about the whole project, once it has served the other feeds."""
-        if self.mistakes:
-            stalled = f"Stalled until that is mended: {', '.join(self.broken)}."
-            raise ConfigError("\n".join([*self.mistakes, *([stalled] if self.broken else [])]))
+    def require_valid(self, chosen: Iterable[FeedGroup] | None = None) -> None:
+        """For a command to end with, once it has served the other feeds. By default, for all."""
+        names = self.all_groups.keys() if chosen is None else {group.name for group in chosen}
+        stalled = [group for group in self.broken.values() if group.name in names]
+        if names == self.all_groups.keys():
+            lines = [*self.mistakes]
+        else:
+            lines = [*dict.fromkeys(group.mistake or "" for group in stalled)]
+        if stalled:
+            lines += [f"Stalled until that is mended: {', '.join(g.name for g in stalled)}."]
+        if lines:
+            raise ConfigError("\n".join(lines))
 
     def group_of(self, name: str) -> FeedGroup:
         """The group of this name, or that of this feed. Raises if its settings stall it."""

@@ -69,17 +69,18 @@ def _set_aside(work: Work, error: FileFault, rejects: list[Path]) -> FileSetAsid
     why = messages.cause_without_values(work, error)
     _record_failure(work, error)
     mark_for_error(work, [delivery])
-    archive(work)
     kept = work.folders_of(delivery).error / str(delivery.error_name)
     message = messages.set_aside(name, messages.cause(work, error), [kept, *rejects])
     tags = {"feed": name, "file": delivery.name, "run": claim.run_id}
-    log(logging.WARNING, message, outcome="set aside", **tags)
+    # First, since nothing would be left to tell of it after a kill.
     alert(
         work.project,
         work.group,
         "set a file aside",
         messages.set_aside(name, why, [kept, *rejects]),
     )
+    archive(work)
+    log(logging.WARNING, message, outcome="set aside", **tags)
     return FileSetAside(message)
 
 

@@ -254,9 +254,8 @@ def take_over_rows(locked: Locked, feed: Feed, delivery: Delivery, *, forced: bo
     known |= {line.id for name, line in listed(feed).items() if name != delivery.archive_name}
     counts = {id: n for id, n in database.count_rows(table).items() if id and id not in known}
     same = [id for id, rows in counts.items() if rows == delivery.counts.loaded]
-    feeds = locked.project.feeds_on(locked.group.database)
     # In a table that feeds share, as many rows may well be another's.
-    if same and sum(other.has_table(feed.table_name) for other in feeds) == 1:
+    if same and not locked.project.sharers_of(feed):
         delivery.replaces = [*delivery.replaces, min(same)]
     elif counts and not forced:
         ids = ", ".join(map(str, sorted(counts)[:10]))

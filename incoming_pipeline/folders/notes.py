@@ -195,21 +195,6 @@ class KnownFolder(Note):
     folder: str
 
 
-class Alert(BaseModel):
-    destination: str
-    """A hash of its URL."""
-    title: str
-    body: str
-    at: datetime
-
-
-class UnsentAlerts(Note):
-    FILE_NAME = "alerts.json"
-
-    alerts: list[Alert] = []
-    tried_at: datetime = _NEVER
-
-
 class AlertedPlaces(Note):
     """The places with stray files that the alerts have been told of."""
 

@@ -10,8 +10,10 @@ from typing import Any
 import dagster as dg
 
 from incoming_pipeline.config import FeedGroup, Project, find_config, load_project
+from incoming_pipeline.folders.included import remember_included
 from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.orchestration import jobs
+from incoming_pipeline.orchestration.alerts import alerts_sensor
 from incoming_pipeline.orchestration.assets import group_assets
 from incoming_pipeline.orchestration.checks import healthy_check, on_time_check
 from incoming_pipeline.orchestration.guards import guard_sensors
@@ -27,6 +29,7 @@ from incoming_pipeline.orchestration.sensors import (
 from incoming_pipeline.orchestration.tables import table_spec
 from incoming_pipeline.orchestration.updating import status_sensor
 from incoming_pipeline.reporting import logs
+from incoming_pipeline.reporting.sending import has_destinations
 
 
 class InvalidSettings(ConfigError, dg.DagsterInvalidDefinitionError):
@@ -36,7 +39,7 @@ class InvalidSettings(ConfigError, dg.DagsterInvalidDefinitionError):
 def build_definitions(config: str | Path | None = None) -> dg.Definitions:
     """The assets, jobs, sensors and schedules of a feeds.yaml, to merge with your own."""
     project = read_settings(Path(config) if config else None)
-    return _definitions(project, list(project.groups.values()))
+    return _definitions(project, list(project.all_groups.values()))
 
 
 def read_settings(config: Path | None = None, also_in: Sequence[Path] = ()) -> Project:
@@ -49,13 +52,16 @@ def read_settings(config: Path | None = None, also_in: Sequence[Path] = ()) -> P
 
 def _definitions(project: Project, groups: Sequence[FeedGroup]) -> dg.Definitions:
     logs.configure(project, logging.INFO)
+    remember_included(project)
     # Dagster warns of its own call, as it binds resources to a sensor's jobs.
     warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition")
     parts = {group.name: loading_definitions(group) for group in groups}
     sensors = [*guard_sensors(project), status_sensor(project)]
+    if has_destinations(project):
+        sensors.append(alerts_sensor(project))
     if needs_watcher(project):
         sensors.append(watcher(project, [job for part in parts.values() for job in part["jobs"]]))
-    if fetching := [g for g in groups if any(feed.fetch for feed in g.feeds)]:
+    if fetching := [g for g in groups if not g.mistake and any(f.fetch for f in g.feeds)]:
         sensors.append(origins_sensor(project, fetching))
     return dg.Definitions.merge(
         *(_group_definitions(project, group, parts[group.name]) for group in groups),
@@ -67,7 +73,7 @@ def standalone_definitions(project: Project, only: FeedGroup | None = None) -> d
     # Every run builds these first and keeps them, and the collector would take a third of the time.
     gc.disable()
     try:
-        feeds = _definitions(project, [only] if only else list(project.groups.values()))
+        feeds = _definitions(project, [only] if only else list(project.all_groups.values()))
     finally:
         gc.freeze()
         gc.enable()

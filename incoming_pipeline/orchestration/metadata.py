@@ -23,7 +23,7 @@ _NOT_LOADED = {
 
 
 def database_kind(group: FeedGroup) -> str:
-    return group.database.backend.replace("postgresql", "postgres")
+    return group.database.backend.replace("postgresql", "postgres") or "table"
 
 
 def description(feed: Feed, step: Step) -> str:

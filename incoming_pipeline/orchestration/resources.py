@@ -16,6 +16,9 @@ from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
 from incoming_pipeline.orchestration.wording import ways_out
 from incoming_pipeline.reporting import logs
+from incoming_pipeline.status.bursts import send_raised_alerts
+
+_FROM_THE_DAEMON = ("dagster/sensor_name", "dagster/schedule_name")
 
 
 @contextmanager
@@ -58,13 +61,16 @@ class Loaders:
 
 def loaders_resource(project: Project) -> dg.ResourceDefinition:
     @dg.resource(description="The feed's lock and its database connection.")
-    def loaders() -> Iterator[Loaders]:
+    def loaders(context: dg.InitResourceContext) -> Iterator[Loaders]:
         logs.configure(project, logging.INFO)
         held = Loaders(project)
         try:
             yield held
         finally:
             held.close()
+            # Where the daemon is at work, its sensor sends the alerts of many runs together.
+            if not (context.run and context.run.tags.keys() & _FROM_THE_DAEMON):
+                send_raised_alerts(project)
 
     return loaders
 

@@ -39,9 +39,9 @@ def is_silent(instance: dg.DagsterInstance, record: dg.RunRecord) -> bool:
 
 def _is_dead(instance: dg.DagsterInstance, project: Project, record: dg.RunRecord) -> bool:
     run = record.dagster_run
-    if group := project.groups.get(run.tags.get(FEED_TAG, "")):
+    if group := project.all_groups.get(run.tags.get(FEED_TAG, "")):
         return is_abandoned(group, run.run_id, silent=is_silent(instance, record))
-    if group := project.groups.get(run.tags.get(FETCH_TAG, "")):
+    if group := project.all_groups.get(run.tags.get(FETCH_TAG, "")):
         return not is_fetching(group) and is_silent(instance, record)
     # Any other run may be quietly busy with a user's own assets, so only a claim can tell.
     return any(is_abandoned(group, run.run_id, silent=False) for group in _groups(project, run))

@@ -20,7 +20,6 @@ from incoming_pipeline.folders.notes import ScheduledLoad
 from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.orchestration import requests
 from incoming_pipeline.orchestration.requests import Tick, load_request, unmatched, why_no_run
-from incoming_pipeline.reporting.alerts import send_again
 from incoming_pipeline.status.feed_state import FeedState, feed_state
 from incoming_pipeline.status.lookout import Lookout
 from incoming_pipeline.status.stalls import record_attempt
@@ -32,7 +31,6 @@ QUICK_SECONDS = 1
 MOST_QUICK_SENSORS = 12
 _WATCH_SECONDS = 4
 """Less than a round, since a tick that is still going makes its sensor miss the next."""
-_ALERT_BACKOFF_SECONDS = 60
 _DATABASE_SECONDS = 10
 
 
@@ -42,18 +40,17 @@ def needs_watcher(project: Project) -> bool:
 
 def _has_many_feeds(project: Project) -> bool:
     """Even an idle tick costs the daemon several writes, and hundreds would keep a file waiting."""
-    return len(project.groups) > MOST_QUICK_SENSORS
+    return len(project.all_groups) > MOST_QUICK_SENSORS
 
 
 def _interval(project: Project, group: FeedGroup) -> int:
     if not _has_many_feeds(project):
         return QUICK_SECONDS
     # No two alike, so that they do not all fall due in one round.
-    return len(project.groups) // 2 + [*project.groups].index(group.name)
+    return len(project.all_groups) // 2 + [*project.all_groups].index(group.name)
 
 
 def _observe(project: Project, group: FeedGroup) -> FeedState:
-    send_again(project, group, unless_tried_within=_ALERT_BACKOFF_SECONDS)
     try_folders(project, group)
     return watch(project, group)
 

@@ -58,7 +58,7 @@ def update(
     """
     with _alone(group):
         state = feed_state(project, group)
-        if "folder" not in state.stall.causes:
+        if "folder" not in state.stall.causes and not group.mistake:
             _report_given_up(instance, project, group)
             changes = (unreported_change(instance, feed, busy=state.busy) for feed in group.feeds)
             yield from filter(None, changes)
@@ -110,6 +110,9 @@ def _has_materialized(instance: dg.DagsterInstance, asset: dg.AssetKey, key: str
 
 def _clear_old_failures(instance: dg.DagsterInstance, state: FeedState) -> None:
     """A partition stays red only while its feed is stopped at it."""
+    # Nothing tells where such a feed has stopped.
+    if state.group.mistake:
+        return
     group, stopped_at = state.group, state.claim or state.upcoming
     current = stopped_at.key if stopped_at and (state.blocked or state.stalled) else None
     cleared = set()

@@ -11,17 +11,32 @@ from incoming_pipeline.folders import lock
 from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.mounts import require_moves
 from incoming_pipeline.folders.notes import AlertedPlaces, Overdue
+from incoming_pipeline.folders.outbox import Alert, Outbox
 from incoming_pipeline.model.errors import FeedBlocked, FolderUnusable
-from incoming_pipeline.reporting.alerts import alert, announce_block, announce_notice
+from incoming_pipeline.reporting.alerts import (
+    BLOCKED,
+    announce_block,
+    announce_change,
+    announce_notice,
+    raise_alert,
+)
 from incoming_pipeline.reporting.logs import log
+from incoming_pipeline.reporting.sending import destinations
 from incoming_pipeline.status.deadlines import overdue_reason
 from incoming_pipeline.status.feed_state import FeedState, feed_state
 from incoming_pipeline.status.notices import folder_notices
-from incoming_pipeline.status.stalls import announce_if_it_has_lasted, record_attempt
+from incoming_pipeline.status.stalls import (
+    announce_if_it_has_lasted,
+    record_attempt,
+    record_settings,
+)
 
 
 def try_folders(project: Project, group: FeedGroup) -> bool:
     """Make a feed's folders, and record a stall if a load could not use them."""
+    record_settings(project, group)
+    if group.mistake:
+        return False
     try:
         GroupFolders(group).make()
         for feed in group.feeds:
@@ -40,12 +55,52 @@ def watch(project: Project, group: FeedGroup) -> FeedState:
     state, folders = feed_state(project, group), GroupFolders(group)
     if state.stalled:
         announce_if_it_has_lasted(project, group)
+    if group.mistake:
+        return state
     with suppress(OSError, FeedBlocked, FolderUnusable):
         _announce_stray_files(project, folders)
         if (state.blocked and not folders.block_reason()) or _newly_overdue(folders, state):
             with folders.locked(wait=False):
                 record_state(project, feed_state(project, group, locked=True))
+    if destinations(project, group) and _untold(state):
+        with suppress(OSError, FolderUnusable):
+            _announce_untold(project, folders)
     return state
+
+
+def _untold(state: FeedState) -> dict[str, Alert]:
+    """The troubles that have ended, and a block that a process died before it could tell of."""
+    if "folder" in state.stall.causes:
+        return {}
+    name, told = state.group.name, GroupFolders(state.group).lasting(Outbox).troubles
+    found = {}
+    if state.blocked or state.rules.failed:
+        if BLOCKED not in told:
+            body = _summary(state) or f"{name} is blocked. See: incoming status"
+            found[BLOCKED] = Alert(event="is blocked", body=body)
+    # Not before the file that is retried has got through.
+    elif BLOCKED in told and not state.claim:
+        body = f"{name} goes on loading."
+        found[BLOCKED] = Alert(event="is no longer blocked", body=body, is_recovery=True)
+    for feed in (feed.name for feed in state.group.feeds if feed.name not in state.overdue):
+        if (trouble := _overdue(feed)) in told:
+            body = f"{feed} has had its file, or it is no longer expected."
+            found[trouble] = Alert(
+                event="is no longer overdue", body=body, feed=feed, is_recovery=True
+            )
+    return found
+
+
+def _announce_untold(project: Project, folders: GroupFolders) -> None:
+    """Under the locks, since a load or a rule that is failing is about to tell of that itself."""
+    with folders.locked(wait=False), lock.is_held(folders.rules_lock) as is_processing:
+        if not is_processing:
+            for trouble, new in _untold(feed_state(project, folders.group, locked=True)).items():
+                announce_change(project, folders.group, trouble, new)
+
+
+def _overdue(feed: str) -> str:
+    return f"{feed} is overdue"
 
 
 def _announce_stray_files(project: Project, folders: GroupFolders) -> None:
@@ -56,9 +111,9 @@ def _announce_stray_files(project: Project, folders: GroupFolders) -> None:
     }
     if found.keys() != folders.lasting(AlertedPlaces).places:
         with folders.changing(AlertedPlaces) as alerted:
-            new, alerted.places = sorted(found.keys() - alerted.places), {*found}
-        for place in new:
-            announce_notice(project, *found[place])
+            for place in sorted(found.keys() - alerted.places):
+                announce_notice(project, *found[place])
+            alerted.places = {*found}
 
 
 def record_state(project: Project, state: FeedState) -> None:
@@ -72,10 +127,12 @@ def record_state(project: Project, state: FeedState) -> None:
             folders.block(state.blocked)
             announce_block(project, group, state.blocked, _summary(state))
     for name, note in _newly_overdue(folders, state).items():
-        note.write(folders.of[name].state)
         reason = overdue_reason(group.feed(name), group.name, note.deadline)
         log(logging.WARNING, reason, feed=name, outcome="overdue")
-        alert(project, group, "is overdue", reason)
+        raise_alert(
+            project, group, Alert(event="is overdue", body=reason, feed=name), _overdue(name)
+        )
+        note.write(folders.of[name].state)
 
 
 def _summary(state: FeedState) -> str | None:

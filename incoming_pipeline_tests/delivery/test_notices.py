@@ -49,7 +49,8 @@ def test_files_in_the_wrong_place_are_a_notice_for_as_long_as_they_are_there(sit
     beside, below = json.loads(status.stdout)["feeds"][0]["notices"]
     assert ("such as b.csv" in beside, "such as 2026/01/a.csv" in below) == (True, True)
     assert (run.returncode, status.returncode, below in run.stdout) == (0, 0, True)
-    assert webhook.titles() == ["f has a notice"] * 2
+    [told] = webhook.told
+    assert told["message"].count("f has a notice") == 2
     site.folder("b.csv").unlink()
     assert site.notices() == [below]
 

@@ -85,7 +85,7 @@ class Site:
 
     def run(self, *names, max_files=None, wait=None):
         project = self.project
-        groups = [project.group_of(name) for name in names] or list(project.groups.values())
+        groups = [project.group_of(name) for name in names] or list(project.all_groups.values())
         outcome = Run(project, PlainLauncher(project), None, max_files).load(groups, wait, 0.05)
         for error in outcome.errors:
             if not isinstance(error, IncomingError):

@@ -45,7 +45,7 @@ def test_a_wrong_from_is_explained(tmp_path, setting, problem):
     config = tmp_path / "feeds.yaml"
     config.write_text(f"feeds: {{f: {{columns: [{{name: v}}, {{name: s, from: {setting}}}]}}}}")
     with pytest.raises(ConfigError, match=problem):
-        load_project(config)
+        load_project(config).require_valid()
 
 
 def test_a_load_gives_its_file_s_name(site):

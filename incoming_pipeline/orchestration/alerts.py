@@ -1,0 +1,26 @@
+"""The sensor that sends the alerts of all other sensors and of their runs."""
+
+import dagster as dg
+
+from incoming_pipeline.config import Project
+from incoming_pipeline.status.bursts import LOOK_SECONDS, send_alerts
+from incoming_pipeline.status.stalls import announce_if_it_has_lasted, record_settings
+
+
+def alerts_sensor(project: Project) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="incoming_alerts",
+        description="Sends the alerts. A burst is one message to each destination.",
+        minimum_interval_seconds=LOOK_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor() -> dg.SkipReason:
+        # Here, since the feeds' own sensors may be minutes apart.
+        for group in project.all_groups.values():
+            record_settings(project, group)
+        for group in project.broken.values():
+            announce_if_it_has_lasted(project, group)
+        tried = send_alerts(project, will_return=True)
+        return dg.SkipReason(f"Tried to send {tried} alert(s)." if tried else "No alert is due.")
+
+    return sensor
