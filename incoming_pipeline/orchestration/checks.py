@@ -88,7 +88,7 @@ def _healthy(state: FeedState, feed: Feed) -> dict[str, Any]:
         word = state.of_feed(feed.name)
         facts = {"state": word} | metadata.explanation(state.group, reason)
         if word == "stalled":
-            facts.setdefault("next_step", "Mend that. The feed then goes on by itself.")
+            facts.setdefault("what_to_do", "Mend that. The feed then goes on by itself.")
         facts |= {"owners": ", ".join(feed.owners)} if feed.owners else {}
     key = table_key(feed)
     return {"asset_key": key, "check_name": "healthy", "passed": not reason, "metadata": facts}
@@ -103,7 +103,7 @@ def healthy_check(group: FeedGroup, feed: Feed) -> dg.AssetChecksDefinition:
             dg.AssetCheckSpec(
                 "healthy",
                 asset=table_key(feed),
-                description="The feed needs nobody: it is not blocked, stalled or overdue.",
+                description="Fails while the feed is blocked, stalled or overdue.",
             )
         ],
         required_resource_keys={RESOURCE},

@@ -112,15 +112,15 @@ def last_reported(
 
 
 def explanation(group: FeedGroup, message: str) -> dict[str, Any]:
-    """A message in parts, since the UI would run its lines together."""
+    """A message in parts, since the UI runs lines together. It sorts the parts by name."""
     (reason, *details), steps, commands = wording.split(group, message)
     facts: dict[str, Any] = {"reason": reason}
     if details:
-        facts["details"] = _lines(details, "detail")
+        facts["reason_in_detail"] = _lines(details, "detail")
     if steps or commands:
-        facts["next_step"] = " ".join(steps) or commands[0]
+        facts["what_to_do"] = " ".join(steps) or commands[0]
     if commands:
-        facts["in_a_shell"] = _lines(commands, "command")
+        facts["what_to_type"] = _lines(commands, "command")
     return facts
 
 

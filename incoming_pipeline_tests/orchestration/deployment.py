@@ -102,7 +102,7 @@ class Deployment:
         ]
 
     def outcome(self, run):
-        return self.instance.get_run_by_id(run.run_id).tags["incoming/outcome"]
+        return self.instance.get_run_by_id(run.run_id).tags["outcome"]
 
     def tick_schedule(self, name="f_schedule", at=None):
         repository = self.definitions.get_repository_def()

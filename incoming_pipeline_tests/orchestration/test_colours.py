@@ -18,23 +18,27 @@ def observed(dagster):
     return record.partition_key, facts["status"], facts["note"]
 
 
-@pytest.mark.parametrize("how", ["job", "command", "command and no tick"])
-def test_a_skipped_file_is_red_no_longer_and_says_why(site, dagster, how):
+@pytest.mark.parametrize("by_job", [True, False], ids=["job", "command"])
+def test_a_skipped_file_is_red_no_longer_says_why_and_starts_no_sensor(site, dagster, by_job):
+    @dg.asset_sensor(asset_key=key("f/loaded_table"), job_name="theirs")
+    def sensor():
+        return dg.RunRequest()
+
+    def fires():
+        context = dg.build_sensor_context(instance=dagster.instance)
+        return any(isinstance(answer, dg.RunRequest) for answer in sensor(context))
+
     site.feed().drop("a1.csv", csv("one"))
     site.drop("a2.csv", csv(2))
-    dagster.serve(dagster.tick())
-    dagster.update()
+    dagster.materialize("a1.csv")
     assert dagster.red() == [*(f"f/{a} a1.csv" for a in ASSETS[1:]), "valid", "healthy"]
-    if how == "job":
+    if by_job:
         assert dagster.outcome(dagster.operate("skip", reason="a test")) == "skipped a1.csv"
+        assert (dagster.red(), fires()) == ([], False)
     else:
         site.skip()
-    if how == "command":
-        dagster.update()
-    if how != "command and no tick":
-        assert dagster.red() == []
-    dagster.serve(dagster.tick())
-    assert dagster.red() == []
+    dagster.materialize("a2.csv")
+    assert (dagster.red(), fires()) == ([], True)
     assert observed(dagster) == ("a1.csv", "skipped", "a test")
     assert dagster.partitions("f/loaded_table") == ["a2.csv"]
     assert dagster.partitions("f/archived_file") == ["a1.csv", "a2.csv"]
@@ -86,7 +90,7 @@ def test_a_failed_rule_is_red_and_its_run_says_that_the_feed_is_blocked(site, da
     assert (dagster.outcome(result), dagster.red()) == ("blocked", ["healthy"])
     assert (
         "f_skip, with file: 1 and a reason."
-        in dagster.check("f/table", "healthy").facts["next_step"]
+        in dagster.check("f/table", "healthy").facts["what_to_do"]
     )
 
 

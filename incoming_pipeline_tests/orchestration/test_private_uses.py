@@ -5,6 +5,7 @@ import logging.config
 import dagster as dg
 import pytest
 
+from incoming_pipeline.orchestration import internals
 from incoming_pipeline.orchestration.event_log import QuickEventLog
 from incoming_pipeline.orchestration.home import dagster_home
 from incoming_pipeline.orchestration.instance import open_instance
@@ -60,6 +61,30 @@ def test_a_command_line_run_has_the_uis_location_and_leaves_logging_alone(site, 
         assert Deployment(site, instance).materialize("a.csv").success
         [run] = instance.get_runs()
     assert run.remote_job_origin.location_name == "incoming"
+
+
+def test_a_failure_is_forgotten_with_no_materialization_and_a_hidden_check_is_found(site, dagster):
+    instance, table = dagster.instance, key("f/loaded_table")
+    valid = dg.AssetCheckKey(key("f/validated_frame"), "valid")
+    site.feed().drop("a.csv", csv("one"))
+    dagster.materialize("a.csv")
+    assert internals.failed_partitions(instance, table) == ["a.csv"]
+    assert "f/loaded_table a.csv" in dagster.red()
+    internals.forget_failures(instance, table, ["a.csv"])
+    assert "f/loaded_table a.csv" not in dagster.red()
+    assert (
+        internals.failed_partitions(instance, table) == dagster.partitions("f/loaded_table") == []
+    )
+
+    instance.report_runless_asset_event(dg.AssetMaterialization(valid.asset_key, partition="b.csv"))
+    hidden = internals.latest_check(instance, valid)
+    assert not hidden.is_shown
+    assert dagster.check("f/validated_frame", "valid").status == "NOT_EVALUATED"
+    run = dagster.add_run(dg.DagsterRunStatus.CANCELED)
+    assert internals.latest_check(instance, valid) == (hidden.result, run.run_id, False)
+    internals.report_check(instance, hidden.result)
+    assert internals.latest_check(instance, valid).is_shown
+    assert dagster.check("f/validated_frame", "valid").status == "FAILED"
 
 
 @pytest.mark.slow

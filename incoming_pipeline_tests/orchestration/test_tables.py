@@ -120,44 +120,13 @@ def test_the_command_line_tells_dagster_at_once_and_only_of_a_change(site, dagst
     assert (idle.returncode, " dagster\n" in idle.stderr) == (0, False)
 
 
-def test_a_downstream_eager_asset_follows_loads_whatever_was_skipped(site, dagster):
-    @dg.asset(deps=[key("f/table")], automation_condition=dg.AutomationCondition.eager())
-    def report():
-        pass
-
-    site.feed()
-    definitions = dg.Definitions.merge(dagster.definitions, dg.Definitions([report]))
-    cursor = None
-
-    def is_requested():
-        nonlocal cursor
-        result = dg.evaluate_automation_conditions(definitions, dagster.instance, cursor=cursor)
-        cursor = result.cursor
-        if result.total_requested:
-            dg.materialize([report], instance=dagster.instance)
-        return bool(result.total_requested)
-
-    def after(name, content):
-        site.drop(name, content)
-        dagster.serve(dagster.tick())
-        return is_requested()
-
-    assert not is_requested()
-    assert after("a1.csv", csv(1))
-    assert not after("a2.csv", csv("two"))
-    dagster.operate("skip", reason="a test")
-    assert not is_requested()
-    assert after("a3.csv", csv(3))
-    assert not after("a4.csv", csv(3))
-
-
 def test_healthy_agrees_with_status_at_the_next_tick(site, dagster):
     def seen():
         dagster.update()
         check = dagster.check("f/table", "healthy")
         word = site.state().of_feed("f")
         assert check.facts.get("state") == (word if check.status == "FAILED" else None)
-        return word, check.status, check.facts.get("next_step")
+        return word, check.status, check.facts.get("what_to_do")
 
     site.feed(folder="share", expect="0 0 1 1 *", owners=["Data platform"])
     site.run()
