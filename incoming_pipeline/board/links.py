@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from collections.abc import Sequence
 from urllib.parse import quote
 
@@ -11,16 +12,22 @@ from incoming_pipeline.status.report import FeedReport
 
 
 class DagsterLinks:
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, retain_runs: float) -> None:
+        self._retain_runs = retain_runs
         self.home = f"//[{host}]:{port}" if ":" in host else f"//{host}:{port}"
 
     def assets(self, feed: FeedReport) -> str:
         return f"{self.home}/locations/{LOCATION}/asset-groups/{feed.name}"
 
-    def latest_run(self, feed: FeedReport) -> str:
-        """The list of its runs, if the latest is not known."""
-        if feed.run_id:
-            return f"{self.home}/runs/{quote(feed.run_id, safe='')}"
+    def latest_run(self, feed: FeedReport) -> str | None:
+        """None if that is not known, or is old enough to have been pruned."""
+        at = feed.since if feed.stopped_at or feed.state == "loading" else None
+        at = at or (feed.recent[-1].at if feed.recent else None)
+        if not feed.run_id or (at and time.time() - at.timestamp() > self._retain_runs):
+            return None
+        return f"{self.home}/runs/{quote(feed.run_id, safe='')}"
+
+    def runs(self, feed: FeedReport) -> str:
         return f"{self._job(feed, 'job')}/runs"
 
     def retry(self, feed: FeedReport) -> str:

@@ -1,5 +1,6 @@
 """From the report of every feed to the page."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from incoming_pipeline.model.names import clock, shown, without_escapes
 from incoming_pipeline.status.report import NEEDS_A_PERSON, FeedReport, project_report
 
 _STATES = (*NEEDS_A_PERSON, "loading", "waiting", "idle")
+_TURNS_TEXT = re.compile("[\u202a-\u202e\u2066-\u2069]")
+"""In a file's name, these would have a browser show the rest of the line backwards."""
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -55,13 +58,15 @@ def render_page(
         others=[row for row in rows if not row.feed.needs_a_person],
         counts={state: counts[state] for state in _STATES if counts[state]},
         with_notices=sum(bool(row.notices) for row in rows),
-        mistake=mistake,
+        unreadable=mistake,
+        mistakes=[] if mistake else project.mistakes,
         daemon_is_alive=daemon_is_alive,
         links=links,
         now=now,
         span=partial(_span, now),
     )
-    return without_escapes(html).encode(errors="backslashreplace")
+    plain = _TURNS_TEXT.sub(lambda match: ascii(match[0])[1:-1], without_escapes(html))
+    return plain.encode(errors="backslashreplace")
 
 
 def _urgency(feed: FeedReport) -> tuple[int, bool, str, str]:

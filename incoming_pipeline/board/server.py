@@ -35,7 +35,7 @@ def board_app(config: Path, ui_port: int, daemon_is_alive: Callable[[], bool]) -
 
     def page(request: Request) -> Response:
         project, mistake = settings.now()
-        links = DagsterLinks(request.url.hostname or "", ui_port)
+        links = DagsterLinks(request.url.hostname or "", ui_port, project.retain_runs)
         html = render_page(project, links, mistake=mistake, daemon_is_alive=daemon_is_alive())
         return Response(html, headers=_HEADERS, media_type="text/html")
 

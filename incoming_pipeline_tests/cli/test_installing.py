@@ -15,7 +15,8 @@ def test_the_wheel_runs_the_demo_in_an_empty_folder_twice(tmp_path):
     subprocess.run(build, cwd=Path(__file__).parents[2], check=True)
     installed = tmp_path / "installed"
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), installed, "zip")
-    assert (installed / "incoming_pipeline/orchestration/cluster.yaml").exists()
+    for name in "orchestration/cluster.yaml", "board/templates/board.html", "board/static/board.js":
+        assert (installed / "incoming_pipeline" / name).exists()
     # Proof that the demo comes from the wheel, and not from the checkout.
     with (installed / "incoming_pipeline/example/samples/online/Online2.csv").open("a") as sample:
         sample.write("1,2,2026-01-31,3\n")

@@ -8,6 +8,7 @@ import pytest
 from incoming_pipeline.commands.fix import fix
 from incoming_pipeline.commands.migrate import migrate
 from incoming_pipeline.databases.session import Session
+from incoming_pipeline.status.report import project_report
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, COMMIT, die
 from incoming_pipeline_tests.support.correcting import edit, export
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
@@ -36,6 +37,8 @@ def killed_fix(forks, folder, url, name, moment, **settings):
     )
     assert (site.keys(name), closed) in (([1], [(0,)]), ([1, 2, 3], [(2,)]))
     assert site.problems(name) == []
+    [report] = project_report(site.project)
+    assert not report.knows_deliveries or report.last_loaded.rows_loaded == len(site.keys(name))
     site.load("again.csv", csv(1, "x", "y"), name)
     assert not site.blocked(name)
     run_fix(site, name)

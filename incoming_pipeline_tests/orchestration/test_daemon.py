@@ -2,14 +2,15 @@
 
 import json
 import re
-import shutil
 import socket
 
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from incoming_pipeline_tests.board.board import Board
 from incoming_pipeline_tests.orchestration.served import PATIENCE_SECONDS, serving
+from incoming_pipeline_tests.support.browser import OTHER_NAME, chromium
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("daemon")]
@@ -26,15 +27,6 @@ def handle(path, transaction):
 FROM_FAILURE = """mutation($id: String!) {
   launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: FROM_FAILURE}) {__typename}
 }"""
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 
 def configure(site):
@@ -79,15 +71,10 @@ def dev(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(dev):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Debian's chromium package")
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+    with chromium(PATIENCE_SECONDS) as browser:
         page = browser.new_page(base_url=dev.url, viewport={"width": 1600, "height": 1000})
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         yield page
-        browser.close()
 
 
 def re_execute(dev, page, run):
@@ -145,6 +132,26 @@ def test_text_from_a_file_shows_as_it_was_written(dev, page):
     page.goto("/assets/bad/validated_frame?view=checks")
     expect(page.get_by_role("cell", name="**one**", exact=True)).to_be_visible()
     expect(page.get_by_text('column k: "**one**"')).to_be_visible()
+
+
+def test_the_boards_links_open_the_feeds_pages_under_another_host_name(dev, page):
+    def follow(text):
+        page.goto(board.url.replace("127.0.0.1", OTHER_NAME))
+        page.locator("#feed-bad").get_by_role("link", name=text).click()
+        page.wait_for_url(f"{dev.url.replace('127.0.0.1', OTHER_NAME)}/**")
+
+    run, delivery = dev.ended("bad_job"), dev.site.state("bad").claim.deliveries[0].id
+    with Board(dev.site, ui_port=int(dev.url.rpartition(":")[2])) as board:
+        follow("Assets")
+        expect(page.get_by_text("claimed_file").first).to_be_visible()
+        follow("Latest run")
+        expect(page.get_by_text("bad is blocked").first).to_be_attached()
+        assert run["id"] in page.url
+        for verb in "retry", "skip":
+            follow(verb.title())
+            editor = page.locator(".CodeMirror-code")
+            expect(editor).to_contain_text(re.compile(f'bad__{verb}:.*delivery: "{delivery}"'))
+            expect(page.get_by_role("button", name="Launch Run")).to_be_enabled()
 
 
 def test_a_command_line_run_shows_in_the_ui_and_loads_nothing_when_re_executed(dev, page):

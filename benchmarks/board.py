@@ -1,0 +1,60 @@
+"""What a page of the board costs, against `incoming status`."""
+
+import resource
+import socket
+import statistics
+import subprocess
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+
+from benchmarks import contenders as c
+from benchmarks.bench import Bench, at_most
+from incoming_pipeline.board.server import running_board
+from incoming_pipeline.folders.notes import RECENT_KEPT, LedgerSummary
+
+FEEDS = 200
+
+
+def board(bench: Bench) -> None:
+    folder = bench.scratch / "board"
+    _write_project(bench, folder)
+    listener = socket.create_server(("127.0.0.1", 0))
+    browser = HTTPConnection(*listener.getsockname())
+    with running_board(folder / "feeds.yaml", listener, ui_port=3000, daemon_is_alive=lambda: True):
+        pairs = [(_page(browser), _status(folder)) for _ in range(max(5, bench.repeats))]
+    page, status = (statistics.median(times) for times in zip(*pairs, strict=True))
+    figures = f"{page:.2f} s against {status:.2f} s"
+    at_most(
+        f"{FEEDS} feeds: CPU time of the board's page against `status`", figures, page / status, 1
+    )
+
+
+def _write_project(bench: Bench, folder: Path) -> None:
+    """Each feed has a deadline and a full chart, copied from one that has really loaded."""
+    names = [f"feed{number}" for number in range(FEEDS)]
+    settings = {"expect": "0 6 * * *", "owners": ["team:data"]}
+    c.configure(folder, f"duckdb:///{folder}/warehouse.duckdb", dict.fromkeys(names, settings))
+    samples = [bench.sample(count=100, first=100 * index + 1) for index in range(RECENT_KEPT)]
+    c.drop(folder, names[0], samples)
+    c.run_untimed(folder)
+    first, *others = (LedgerSummary.path(folder / "feeds" / name / ".state") for name in names)
+    for other in others:
+        other.write_bytes(first.read_bytes())
+
+
+def _page(browser: HTTPConnection) -> float:
+    """The server is a thread of this process."""
+    started = time.process_time()
+    browser.request("GET", "/")
+    html = browser.getresponse().read()
+    seconds = time.process_time() - started
+    c.require(html.count(b"100 rows, "), FEEDS * RECENT_KEPT)
+    return seconds
+
+
+def _status(folder: Path) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([c.RUN[0], "status"], cwd=folder, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

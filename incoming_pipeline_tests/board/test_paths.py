@@ -1,0 +1,118 @@
+"""The board, asked without a browser."""
+
+import html
+import re
+import subprocess
+import sys
+from urllib.parse import unquote
+
+import pytest
+import yaml
+
+from incoming_pipeline.board.reasons import lines_of
+from incoming_pipeline_tests.board.board import Board
+from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path, f"sqlite:///{tmp_path}/warehouse.sqlite")
+
+
+def link(page, text):
+    return unquote(html.unescape(re.search(rf'href="([^"]*)">{text}<', page)[1]))
+
+
+@pytest.mark.slow
+def test_it_gives_what_status_prints_and_changes_nothing(site):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in site.root.rglob("*")}
+
+    site.configure(defaults={"columns": COLUMNS}, feeds={"f": {}, "untouched": {}})
+    site.load("a.csv", csv(1))
+    site.load("b.csv", csv("bad"))
+    printed = [site.command("status", flag).stdout for flag in ("--json", "--prometheus")]
+    before = files()
+    with Board(site) as board:
+        assert board.ask("/status.json") == (200, printed[0].rstrip())
+        assert board.ask("/metrics") == (200, printed[1])
+        assert (board.ask("/")[0], board.ask("/", "POST")[0]) == (200, 405)
+    assert files() == before
+
+
+@pytest.mark.slow
+def test_it_imports_neither_dagster_nor_a_database():
+    code = "import sys, incoming_pipeline.board.server; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "jinja2" in modules
+    assert {"dagster", "duckdb", "psycopg", "polars"}.isdisjoint(modules)
+
+
+def test_a_dead_daemon_fails_healthz_and_the_page_says_so(site):
+    with Board(site.feed()) as board:
+        assert board.ask("/healthz")[0] == 200
+        assert "No feed needs you" in board.ask("/")[1]
+        board.daemon_is_alive = False
+        assert board.ask("/healthz")[0] == 503
+        page = board.ask("/")[1]
+    assert "The daemon is not running" in page
+    assert "No feed needs you" not in page
+
+
+def test_it_follows_the_settings_and_says_when_they_are_broken(site):
+    with Board(site.feed()) as board:
+        site.configure(defaults={"columns": COLUMNS}, feeds={"f": {}, "second": {}})
+        assert 'id="feed-second"' in board.ask("/")[1]
+
+        (site.root / "feeds.yaml").write_text("feeds: [")
+        status, page = board.ask("/")
+        assert (status, board.ask("/metrics")[0], board.ask("/healthz")[0]) == (200, 503, 200)
+        assert re.search('settings are broken.*not valid YAML.*id="feed-second"', page, re.S)
+
+        site.configure(defaults={"columns": COLUMNS}, feeds={"f": {}, "second": {"patern": "*"}})
+        page = board.ask("/")[1]
+        assert re.search("have a mistake.*Did you mean pattern.*1 of 2 feeds needs you", page, re.S)
+        assert 'incoming_feed_state{feed="second",state="stalled"} 1' in board.ask("/metrics")[1]
+
+        site.feed()
+        assert "No feed needs you" in board.ask("/")[1]
+
+
+@pytest.mark.parametrize("host", ["on-call.test", "[::1]"])
+def test_links_have_the_host_name_that_the_board_was_asked_by(site, host):
+    with Board(site.feed(), ui_port=4000) as board:
+        page = board.ask("/", Host=f"{host}:4001")[1]
+    assert link(page, "Assets") == f"//{host}:4000/locations/incoming/asset-groups/f"
+
+
+def test_the_skip_link_gives_up_on_what_the_reason_says(site):
+    def settings():
+        config = link(board.ask("/")[1], "Skip").partition("?config=")[2]
+        return yaml.safe_load(config)["ops"]["f__skip"]["config"]
+
+    with Board(site.feed(sequence_in_name=r"(\d+)")) as board:
+        site.load("a1.csv", csv(1))
+        site.load("a4.csv", csv(4))
+        assert settings() == {"missing": "2..3", "reason": ""}
+        site.load("a2.csv", csv("bad"))
+        assert settings() == {"delivery": "2", "reason": ""}
+
+
+@pytest.mark.parametrize(
+    ("line", "is_command"),
+    [
+        ("Fix it, then run: incoming retry f", True),
+        ("Or: incoming retry f --with FILE --delivery 3", True),
+        ("""Or: incoming skip f --file 'it'"'"'s; $x.csv' --reason "..." """.strip(), True),
+        ("To undo that load, run: incoming undo f 12", True),
+        ("f is blocked: a, run: incoming retry f; touch x", False),
+        ("f is blocked: a, run: incoming retry f --with $(id)", False),
+        ("f is blocked: a, run: incoming replay f --force --yes", False),
+        ("f is blocked: a, run: incoming retry other", False),
+        ("  line 2, column k: run: incoming retry f", False),
+    ],
+)
+def test_only_the_products_own_advice_is_offered_for_copying(line, is_command):
+    [found] = lines_of(line, {"f"})
+    assert " ".join(filter(None, found)) == line
+    assert bool(found.command) == is_command
