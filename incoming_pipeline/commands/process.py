@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from incoming_pipeline.commands.repair import require_reason
 from incoming_pipeline.config import Feed, FeedGroup, Project
@@ -58,7 +59,10 @@ def _refresh(group: FeedGroup, database: Database) -> RuleQueue:
         failed={e.file_name: _reason(group, e) for e in entries if e.rule_status != "pending"},
     )
     folders = GroupFolders(group)
-    if rules != RuleQueue.read(folders.state):
+    known = RuleQueue.read(folders.state)
+    if rules.failed:
+        rules.failed_since = (known and known.failed_since) or datetime.now(UTC)
+    if rules != known:
         with suppress(OSError, FolderUnusable):
             folders.make()
             rules.write(folders.state)
