@@ -33,11 +33,12 @@ def board(bench: Bench) -> None:
 def _write_project(bench: Bench, folder: Path) -> None:
     """Each feed has a deadline and a full chart, copied from one that has really loaded."""
     names = [f"feed{number}" for number in range(FEEDS)]
-    settings = {"expect": "0 6 * * *", "owners": ["team:data"]}
-    c.configure(folder, f"duckdb:///{folder}/warehouse.duckdb", dict.fromkeys(names, settings))
+    url = f"duckdb:///{folder}/warehouse.duckdb"
+    c.configure(folder, url, {name: {} for name in names})
     samples = [bench.sample(count=100, first=100 * index + 1) for index in range(RECENT_KEPT)]
     c.drop(folder, names[0], samples)
     c.run_untimed(folder)
+    c.configure(folder, url, {name: {"expect": "0 6 * * *", "owners": ["ana"]} for name in names})
     first, *others = (LedgerSummary.path(folder / "feeds" / name / ".state") for name in names)
     for other in others:
         other.write_bytes(first.read_bytes())

@@ -3,7 +3,7 @@
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -33,10 +33,16 @@ _STOP_SECONDS = 2
 def board_app(config: Path, ui_port: int, daemon_is_alive: Callable[[], bool]) -> Starlette:
     settings = FollowedSettings(config)
 
+    def is_alive() -> bool:
+        # The answer may come from a database of Dagster's, and the board must outlast that.
+        with suppress(Exception):
+            return daemon_is_alive()
+        return False
+
     def page(request: Request) -> Response:
         project, mistake = settings.now()
         links = DagsterLinks(request.url.hostname or "", ui_port, project.retain_runs)
-        html = render_page(project, links, mistake=mistake, daemon_is_alive=daemon_is_alive())
+        html = render_page(project, links, mistake=mistake, daemon_is_alive=is_alive())
         return Response(html, headers=_HEADERS, media_type="text/html")
 
     def printed(spell: Callable[[list[FeedReport]], str], media_type: str) -> Response:
@@ -47,7 +53,7 @@ def board_app(config: Path, ui_port: int, daemon_is_alive: Callable[[], bool]) -
         return Response(spell(project_report(project)), headers=_HEADERS, media_type=media_type)
 
     def health(_: Request) -> Response:
-        if daemon_is_alive():
+        if is_alive():
             return PlainTextResponse("The daemon is alive.\n", 200, _HEADERS)
         return PlainTextResponse("The daemon is not running.\n", 503, _HEADERS)
 

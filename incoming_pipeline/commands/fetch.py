@@ -187,10 +187,9 @@ def _record_pass(
             file_time=feed.date_of(wanted.name),
             file_number=feed.number_of(wanted.name),
         )
-        with locked.database.transaction():
+        with ledger_cache.rebuilt_after(locked), locked.database.transaction():
             locked.database.ledger.record(entry)
             locked.database.ledger.fetches.record(feed.name, versions)
-        ledger_cache.rebuild(locked.folders, locked.database.ledger)
 
 
 def _for_each_origin(group: FeedGroup, attempt: Callable[[Feed], None]) -> str | None:

@@ -56,8 +56,8 @@ def skip_missing(
                 file_date=moment and moment.date(),
                 file_number=numbers[-1] if numbers else None,
             )
-            ledger.record(entry)
-            ledger_cache.add(folders, [entry])
+            with ledger_cache.rebuilt_after(locked):
+                ledger.record(entry)
             lines.append(f"{feed.name}: gave up on {what}")
     return lines
 
