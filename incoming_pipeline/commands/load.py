@@ -33,6 +33,8 @@ from incoming_pipeline.status.watch import record_state
 BACKLOG_FILES = 1000
 BACKLOG_SECONDS = 60
 
+_REFRESH_SECONDS = 10
+
 
 class Loader:
     def __init__(self, locked: Locked, observer: Observer | None = None) -> None:
@@ -281,6 +283,12 @@ def try_to_start(project: Project, group: FeedGroup, timeout: float | None = Non
     except (IncomingError, OSError) as error:
         cause = str(error)
     record_attempt(project, group, "start", cause)
+
+
+def refresh_caches(project: Project) -> None:
+    """For the start of a service, whose sensors may open no database file."""
+    for group in project.groups.values():
+        refresh_cache(group, _REFRESH_SECONDS)
 
 
 def refresh_cache(group: FeedGroup, timeout: float | None = None) -> None:

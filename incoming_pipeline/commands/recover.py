@@ -123,8 +123,8 @@ def _correct(locked: Locked, lost: Unknown) -> None:
         locked.folders.clear_work()
     note = f"the correction {found} could not be applied in full: {why}"
     if not is_recorded:
-        ledger.record(entry := ledger_check.passed_over(locked.new_ids(1), feed, found, note))
-        ledger_cache.add(locked.folders, [entry])
+        with ledger_cache.rebuilt_after(locked):
+            ledger.record(ledger_check.passed_over(locked.new_ids(1), feed, found, note))
     log(logging.ERROR, f"{feed.name}: {note}", feed=feed.name)
 
 

@@ -126,18 +126,6 @@ def _notices(known: LedgerSummary, entries: Sequence[Entry], ledger: Ledger) -> 
     return others + [f"{latest.label}: {still_open:,} {WERE_REJECTED}"] * bool(still_open)
 
 
-def add(folders: GroupFolders, entries: Sequence[Entry]) -> None:
-    for name in {entry.feed for entry in entries}:
-        # A cache that is gone stays gone until it is rebuilt: half of one would mislead.
-        if summary := LedgerSummary.read(folders.of[name].state):
-            summary.add_recent(
-                Recent.of(entry)
-                for entry in entries
-                if entry.feed == name and not entry.is_correction
-            )
-            _add(folders, name, summary, entries).write(folders.of[name].state)
-
-
 def add_finished(folders: GroupFolders, claim: Claim) -> None:
     """Each part of this can be repeated."""
     entries = [claim.entry(delivery) for delivery in claim.deliveries]

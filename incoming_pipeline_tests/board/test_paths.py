@@ -64,12 +64,14 @@ def test_it_follows_the_settings_and_says_when_they_are_broken(site):
         site.configure(defaults={"columns": COLUMNS}, feeds={"f": {}, "second": {}})
         assert 'id="feed-second"' in board.ask("/")[1]
 
-        (site.root / "feeds.yaml").write_text("feeds: [")
+        settings = site.root / "feeds.yaml"
+        sound = settings.read_text()
+        settings.write_text("feeds: [")
         status, page = board.ask("/")
         assert (status, board.ask("/metrics")[0], board.ask("/healthz")[0]) == (200, 503, 200)
         assert re.search('settings are broken.*not valid YAML.*id="feed-second"', page, re.S)
 
-        site.configure(defaults={"columns": COLUMNS}, feeds={"f": {}, "second": {"patern": "*"}})
+        settings.write_text(sound.replace("second: {}", "second: {patern: x}"))
         page = board.ask("/")[1]
         assert re.search("have a mistake.*Did you mean pattern.*1 of 2 feeds needs you", page, re.S)
         assert 'incoming_feed_state{feed="second",state="stalled"} 1' in board.ask("/metrics")[1]

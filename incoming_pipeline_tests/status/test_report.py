@@ -59,6 +59,7 @@ def test_the_last_file_is_the_last_that_loaded_whatever_came_since(site):
     assert report(site).last_loaded.at == history(site.project, "f")[-1].loaded_at
 
 
+@pytest.mark.slow
 def test_only_twenty_are_kept_and_the_last_loaded_outlasts_them(site):
     site.feed()
     for key in range(25):
@@ -75,6 +76,7 @@ def test_only_twenty_are_kept_and_the_last_loaded_outlasts_them(site):
         site.run()
 
 
+@pytest.mark.slow
 def test_fix_undo_and_replay_are_taken_into_account(site):
     site.feed(max_rejected=2).load("a.csv", csv(1))
     site.load("b.csv", csv(2, "x", "y"))

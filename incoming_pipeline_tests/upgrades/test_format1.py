@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from incoming_pipeline.commands.history import history, rejects_of
+from incoming_pipeline.commands.load import refresh_caches
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.status.report import project_report
 from incoming_pipeline_tests.support.site import Site, csv
 
 
@@ -32,6 +34,17 @@ def test_each_feed_is_in_the_state_that_it_was_left_in(old):
         **dict.fromkeys(["blocked", "killed", "left", "right"], "blocked"),
         "paused": "waiting",
     }
+
+
+def test_the_last_file_is_known_once_the_ledger_has_been_read_with_nothing_to_load(old):
+    def loaded():
+        return next(feed for feed in project_report(old.project) if feed.name == "loaded")
+
+    assert not loaded().knows_deliveries
+    refresh_caches(old.project)
+    assert [each.file_name for each in loaded().recent] == ["a1.csv", "a2.parquet", "a3.csv.gz"]
+    assert loaded().last_loaded.file_name == "a3.csv.gz"
+    assert old.query("SELECT format_version FROM _incoming_ledger") == [(1,)]
 
 
 def test_the_ledger_and_its_rejects_can_be_read_before_anything_loads(old):
