@@ -298,8 +298,26 @@ class Backend(Session):
 
     @contextmanager
     def without_unchanged(self, table: Relation, stage: Relation, same: str) -> Iterator[Relation]:
-        """The stage less any of the rows that the table has already, where that saves time."""
-        yield stage
+        """The stage less any of the rows that the table has already, where that saves time.
+
+        It is one join of the two large tables, where each later statement would make its own.
+        """
+        select = self.unmatched_sql(table, stage, same)
+        if not select or not self.query(f"SELECT 1 FROM {self.qualified(table)} LIMIT 1"):
+            yield stage
+            return
+        fewer = replace(stage, name=f"{stage.name}_changed")
+        self.query(f"CREATE TEMPORARY TABLE {fewer.name} AS {select}")
+        self.analyze(fewer)
+        yield fewer
+        self.drop_stage(fewer)
+
+    def unmatched_sql(self, table: Relation, stage: Relation, on: str) -> str | None:
+        """A query for the staged rows that match none of the table's, if that is quick here."""
+        return None
+
+    def analyze(self, stage: Relation) -> None:
+        """Tell the planner what a new temporary table holds, if it needs telling."""
 
     def update_where(
         self, table: Relation, other: Relation | None, values: Mapping[str, str], where: str

@@ -267,6 +267,9 @@ class DuckDB(Backend):
             f"UPDATE {table} SET {settings} FROM ({select}) new WHERE id = new_id AND {where}"
         )
 
+    def unmatched_sql(self, table: Relation, stage: Relation, on: str) -> str:
+        return f"SELECT * FROM {self.qualified(stage)} ANTI JOIN {self.qualified(table)} ON {on}"
+
     def exact_text(self, expression: str) -> str:
         return f"encode(CAST({expression} AS VARCHAR))"
 

@@ -253,8 +253,8 @@ class PostgreSQL(Alchemy):
             raise
         with self.statement():
             stream.__exit__(None, None, None)
-            if table.schema == self.temporary_schema:
-                self._query(f"ANALYZE {self.qualified(table)}")
+        if table.schema == self.temporary_schema:
+            self.analyze(table)
 
     def insert_new(self, table: str, rows: Sequence[Mapping[str, object]]) -> list[int]:
         sql = f"{self.insert_sql(table, rows[0], len(rows))} ON CONFLICT DO NOTHING RETURNING id"
@@ -271,20 +271,12 @@ class PostgreSQL(Alchemy):
         yield
         self.query(f"SELECT {calls}", before)
 
-    @contextmanager
-    def without_unchanged(self, table: Relation, stage: Relation, same: str) -> Iterator[Relation]:
-        """One join of the two large tables, where each later statement would make its own."""
-        if not self.query(f"SELECT 1 FROM {self.qualified(table)} LIMIT 1"):
-            yield stage
-            return
-        fewer = replace(stage, name=f"{stage.name}_changed")
-        self.query(
-            f"CREATE TEMPORARY TABLE {fewer.name} AS SELECT * FROM {self.qualified(stage)} "
-            f"WHERE NOT EXISTS (SELECT 1 FROM {self.qualified(table)} WHERE {same})"
-        )
-        self.query(f"ANALYZE {self.qualified(fewer)}")
-        yield fewer
-        self.drop_stage(fewer)
+    def unmatched_sql(self, table: Relation, stage: Relation, on: str) -> str:
+        stored = f"SELECT 1 FROM {self.qualified(table)} WHERE {on}"
+        return f"SELECT * FROM {self.qualified(stage)} WHERE NOT EXISTS ({stored})"
+
+    def analyze(self, stage: Relation) -> None:
+        self.query(f"ANALYZE {self.qualified(stage)}")
 
     def exact_text(self, expression: str) -> str:
         return f'CAST({expression} AS text) COLLATE "C"'
