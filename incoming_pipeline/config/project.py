@@ -112,7 +112,7 @@ class Project:
         else:
             lines = [*dict.fromkeys(group.mistake or "" for group in stalled)]
         if stalled:
-            lines += [f"Stalled until that is mended: {', '.join(g.name for g in stalled)}."]
+            lines.insert(0, f"Stalled until this is mended: {', '.join(g.name for g in stalled)}")
         if lines:
             raise ConfigError("\n".join(lines))
 

@@ -35,7 +35,7 @@ def test_the_commands_serve_the_other_feeds_and_exit_2(site):
     cause = "acme.yaml, line 3: feeds.a.table: UNSET is not set"
     run = site.command("run")
     assert (run.returncode, run.stderr.count(cause), site.keys()) == (2, 1, [2])
-    assert "Stalled until that is mended: a, later." in run.stderr
+    assert "Stalled until this is mended: a, later\n" in run.stderr
     status = site.command("status", "--json")
     feeds = {feed["name"]: feed for feed in json.loads(status.stdout)["feeds"]}
     assert (status.returncode, feeds["f"]["state"], feeds["a"]["waiting"]) == (1, "idle", 1)
