@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Tests and benchmarks start hundreds of processes, which should not each compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dev test quick lint bench crashes fuzz mysql
+.PHONY: demo dev test quick lint bench crashes fuzz mysql soak
 
 demo: $(READY)  ## Load the example project in data/
 	$(BIN)/incoming demo data
@@ -33,6 +33,9 @@ mysql: $(READY) .mysql/bin/mysqld  ## The tests of databases, with MySQL 8 in Ma
 
 bench: $(READY)  ## Time whole commands against their peers; CASES="duckdb workbook" picks some
 	$(BIN)/python -m benchmarks $(CASES)
+
+soak: $(READY)  ## Keep `serve` busy with 40 feeds for 30 minutes, or for MINUTES
+	$(BIN)/python -m benchmarks.soak $(MINUTES)
 
 lint: $(READY)
 	$(BIN)/ruff check .

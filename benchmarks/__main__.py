@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import formats, large, many, modes, origins
+from benchmarks import daemon, formats, large, many, modes, origins
 from benchmarks.bench import Bench, report
 
 CASES = {
@@ -15,7 +15,7 @@ CASES = {
         *(large.duckdb, large.postgres, large.tenfold, large.workbook),
         large.column_settings,
         *(formats.parquet, formats.json_lines),
-        *(many.backlog, many.long_backlog, many.history, many.idle, many.daemon),
+        *(many.backlog, many.long_backlog, many.history, many.idle, daemon.serve),
         *(modes.keyed, modes.scd2, modes.keyed_tenfold),
         *(large.mariadb, many.group),
         *(origins.sftp_large, origins.sftp_small, origins.nothing_new, origins.encrypted),

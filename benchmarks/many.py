@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import statistics
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,8 +9,7 @@ from typing import Any
 
 from benchmarks import contenders as c
 from benchmarks import files
-from benchmarks.bench import Bench, at_most, no_slower
-from benchmarks.daemon import latency
+from benchmarks.bench import Bench, no_slower
 from benchmarks.timing import Contender
 from incoming_pipeline_tests.support.servers import PostgresServer
 from incoming_pipeline_tests.support.sql import query
@@ -115,12 +113,6 @@ def idle(bench: Bench) -> None:
     for work, samples in {"nothing to load": [], "one file to load": _small(bench, 1)}.items():
         found = bench.race(one=_among(1, samples), many=_among(200, samples))
         no_slower(f"200 feeds against one, {work}", found["many"], found["one"], 3)
-
-
-def daemon(bench: Bench) -> None:
-    times = latency(bench.scratch / "daemon", 200, max(5, bench.repeats))
-    figures = f"median {statistics.median(times):.1f} s of {len(times)}"
-    at_most("200 feeds: longest wait for the daemon", figures, max(times), 15, " s")
 
 
 def _extracts(database: c.NewDatabase, sample: files.Sample, *, grouped: bool) -> Contender:

@@ -1,45 +1,108 @@
 """The commands that keep running: the UI with its daemon, and a cluster on one machine."""
 
+import errno
+import logging
 import os
 import signal
 import socket
-import sys
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from incoming_pipeline.cli.app import app, examples, open_project
+from incoming_pipeline.cli.loading import _duration as duration
 from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.model.errors import ConfigError, IncomingError
-from incoming_pipeline.orchestration.home import HOST, dagster_home, dev_command, environment
+from incoming_pipeline.orchestration.home import HOST
+from incoming_pipeline.reporting import logs
 
-Port = Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The UI's port.")]
+_LAST_PORT = 65535
+Port = Annotated[int, typer.Option(min=1, max=_LAST_PORT, metavar="N", help="The UI's port.")]
+
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_GRACE = "60s"
 
 
-def _require_free(port: int) -> None:
+def _listen(host: str, port: int, option: str) -> socket.socket:
     try:
-        socket.create_server((HOST, port)).close()
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family)
+    except (socket.gaierror, UnicodeError):
+        raise ConfigError(f"There is no host {host}. Choose another with --host.") from None
     except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise ConfigError(f"{host} is not this machine. Choose another with --host.") from None
         raise ConfigError(
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. "
-            "Choose another with --port."
+            f"Choose another with {option}."
         ) from None
 
 
-@app.command(epilog=examples("dev", "dev --port 3001"))
-def dev(context: typer.Context, port: Port = 3000) -> None:
-    """Start the Dagster UI on 127.0.0.1, with the sensors on."""
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _run_service(
+    context: typer.Context, host: str, port: int, board_port: int, *, grace: float, prunes: bool
+) -> None:
+    # Until there is something to stop in order. A script's `&` would have it ignore SIGINT.
+    for ending in _ENDINGS:
+        signal.signal(ending, lambda *_: os._exit(0))
     project = open_project(context)
-    _require_free(port)
-    home = dagster_home(project)
-    complain(f"The UI will be at http://{HOST}:{port} in a few seconds. Ctrl-C stops it.")
-    command = dev_command(home, port, verbose=context.obj.verbose)
-    # A script's `&` ignores SIGINT, and Dagster would then ignore SIGTERM too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    os.chdir(project.root)
-    os.execve(sys.executable, command, environment(project, home))
+    logs.configure(project, logging.INFO)
+    with _listen(host, port, "--port"):
+        listener = _listen(host, board_port, "--board-port")
+    from incoming_pipeline.board.server import running_board
+    from incoming_pipeline.orchestration.service.supervisor import Options, supervising
+
+    options = Options(host, port, grace, prunes, context.obj.verbose)
+    with listener, supervising(project, options) as supervisor:
+        for ending in _ENDINGS:
+            signal.signal(ending, supervisor.ask_to_stop)
+        is_alive = supervisor.daemon_is_alive
+        with running_board(project.path, listener, ui_port=port, daemon_is_alive=is_alive):
+            complain(f"The board is at {_url(host, listener.getsockname()[1])}")
+            complain(f"The UI will be at {_url(host, port)} in a few seconds. Ctrl-C stops it.")
+            supervisor.run()
+
+
+def _board_port(default: str) -> Any:
+    return typer.Option(min=0, max=_LAST_PORT, metavar="N", help=f"The board's port. {default}")
+
+
+@app.command(epilog=examples("dev", "dev --port 3001"))
+def dev(
+    context: typer.Context,
+    port: Port = 3000,
+    board_port: Annotated[int, _board_port("0 is any that is free.")] = 0,
+) -> None:
+    """Start the Dagster UI and the board on 127.0.0.1, with the sensors on."""
+    _run_service(context, HOST, port, board_port, grace=duration(_GRACE), prunes=False)
+
+
+@app.command(epilog=examples("serve", "serve --host 10.0.0.5 --port 8080 --grace 5m"))
+def serve(
+    context: typer.Context,
+    port: Port = 3000,
+    board_port: Annotated[int | None, _board_port("By default the UI's plus one.")] = None,
+    host: Annotated[
+        str, typer.Option(metavar="H", help="Where to listen. Nothing asks for a login.")
+    ] = HOST,
+    grace: Annotated[
+        str, typer.Option(metavar="DURATION", help="At a stop, the time for the files in hand.")
+    ] = _GRACE,
+) -> None:
+    """Run the daemon, the UI and the board, for production.
+
+    It takes up changed settings, prunes daily, and exits 1 if one of its processes dies. On SIGTERM
+    it claims no more files. Any that outlast the grace are rolled back, and load at the next start.
+    """
+    board_port = port + 1 if board_port is None else board_port
+    if board_port > _LAST_PORT:
+        raise ConfigError(f"There is no port after {port}. Choose the board's with --board-port.")
+    _run_service(context, host, port, board_port, grace=duration(grace), prunes=True)
 
 
 @app.command(epilog=examples("cluster", "cluster --workers 3", "cluster --settings > dagster.yaml"))
@@ -57,8 +120,8 @@ def cluster(
     project = open_project(context)
     if settings:
         return say(instance_settings(project).rstrip())
-    _require_free(port)
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    _listen(HOST, port, "--port").close()
+    for ending in _ENDINGS:
         signal.signal(ending, _interrupt_once)
     complain("Starting. Ctrl-C stops everything.")
     with suppress(KeyboardInterrupt), on_loopback(project, port, workers) as started:
@@ -79,6 +142,6 @@ def cluster(
 
 def _interrupt_once(*_: object) -> None:
     # A second Ctrl-C would cut the stopping short, and leave servers behind.
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for ending in _ENDINGS:
         signal.signal(ending, signal.SIG_IGN)
     raise KeyboardInterrupt

@@ -1,12 +1,14 @@
-"""`incoming dev` or `incoming cluster`, running for as long as a test needs it."""
+"""`incoming serve`, `dev` or `cluster`, running for as long as a test needs it."""
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from contextlib import contextmanager, suppress
 
@@ -22,19 +24,20 @@ _TICKS = """query($name: String!) {
 
 
 class Served:
-    def __init__(self, site, process, port):
+    def __init__(self, site, process, port, log):
         self.site, self.process, self.url = site, process, f"http://127.0.0.1:{port}"
+        self._log = log
 
     @property
     def output(self):
-        return (self.site.root / "served.log").read_text(errors="replace")
+        return self._log.read_text(errors="replace")
 
-    def wait_for(self, find):
+    def wait_for(self, find, every=0.5):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (found := find()):
             assert self.process.poll() is None, self.output[-6000:]
             assert time.monotonic() < deadline, self.output[-6000:]
-            time.sleep(0.5)
+            time.sleep(every)
         return found
 
     def ask(self, query, **variables):
@@ -45,6 +48,19 @@ class Served:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(request, timeout=PATIENCE_SECONDS) as response:
             return json.load(response)["data"]
+
+    @property
+    def board(self):
+        return self.wait_for(lambda: re.search(r"The board is at (\S+)", self.output))[1]
+
+    def is_healthy(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            direct.open(f"{self.board}/healthz", timeout=PATIENCE_SECONDS).close()
+        except urllib.error.HTTPError as refusal:
+            assert refusal.code == 503
+            return False
+        return True
 
     def answers(self):
         with suppress(OSError):
@@ -69,7 +85,8 @@ class Served:
         return self.wait_for(find)
 
     def skip_reasons(self, sensor):
-        ticks = self.ask(_TICKS, name=sensor)["sensorOrError"]["sensorState"]["ticks"]
+        found = self.ask(_TICKS, name=sensor)["sensorOrError"]
+        ticks = found["sensorState"]["ticks"] if found else []
         return "\n".join(tick["skipReason"] or "" for tick in ticks)
 
     def stop(self):
@@ -78,10 +95,11 @@ class Served:
 
 
 @contextmanager
-def serving(site, command):
+def serving(site, command, *options, log="served.log", wait=True):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with (site.root / "served.log").open("wb") as log:
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    with (site.root / log).open("wb") as output:
         process = subprocess.Popen(
             # As after a script's `&`, which has the command ignore SIGINT.
             [
@@ -95,17 +113,21 @@ def serving(site, command):
                 command,
                 "--port",
                 str(port),
+                *(["--board-port", "0"] if command == "serve" else []),
+                *options,
             ],
             cwd=site.root,
-            env=clean_environment(),
+            # So that `logging` can name a handler in the project's folder.
+            env=clean_environment(PYTHONPATH=os.pathsep.join([str(site.root), *inherited])),
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
-    served = Served(site, process, port)
+    served = Served(site, process, port, site.root / log)
     try:
-        served.wait_for(served.answers)
+        if wait:
+            served.wait_for(served.answers)
         yield served
     finally:
         try:

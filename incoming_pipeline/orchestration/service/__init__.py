@@ -1,0 +1,1 @@
+"""`serve` and `dev`: Dagster's processes for one project, started, watched and stopped."""

@@ -1,0 +1,69 @@
+"""Child processes that never outlive their parent."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+Process = subprocess.Popen[bytes]
+
+# Its input closes when the parent ends, however it ends. Then it kills its whole process group.
+_GUARD = 'trap "" HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s KILL 0'
+
+
+class Processes:
+    """They and all their descendants are one process group, which a terminal's Ctrl-C misses."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        """Private, and short enough for a socket's path. It goes when they do."""
+        self.guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, "incoming-guard", folder],
+            stdin=subprocess.PIPE,
+            process_group=0,
+        )
+        self._started = [self.guard]
+
+    def start(
+        self, module: str, *arguments: object, env: Mapping[str, str], cwd: Path | None = None
+    ) -> Process:
+        process = subprocess.Popen(
+            [sys.executable, "-W", "ignore", "-m", module, *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            # Dagster would let a `.env` in its working directory override the environment.
+            cwd=cwd or self.folder,
+            env=env,
+            process_group=self.guard.pid,
+        )
+        self._started = [*(other for other in self._started if other.returncode is None), process]
+        return process
+
+    def kill(self) -> None:
+        if self._started:
+            with suppress(ProcessLookupError):
+                os.killpg(self.guard.pid, signal.SIGKILL)
+        while self._started:
+            self._started.pop().communicate()
+
+
+def how_it_ended(process: Process) -> str:
+    code = process.returncode
+    return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+
+
+@contextmanager
+def processes(prefix: str) -> Iterator[Processes]:
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        # systemd-tmpfiles removes old files from /tmp, but none from a folder that is locked.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        started = Processes(Path(folder))
+        stack.callback(started.kill)
+        yield started

@@ -1,0 +1,41 @@
+"""Looking at a service's processes through /proc."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+
+def in_session(leader):
+    """The command line of each live process in this one's session, by its id."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            state, _, _, session = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
+            if int(session) == leader and state != "Z":
+                command = (folder / "cmdline").read_text(errors="replace")
+                found[int(folder.name)] = command.replace("\0", " ")
+    return found
+
+
+def cpu_seconds(id):
+    """Its own, and those of the children that it has waited for."""
+    with suppress(OSError):
+        fields = Path(f"/proc/{id}/stat").read_text().rpartition(")")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return 0
+
+
+def megabytes(id):
+    """Memory that it shares is divided among the sharers."""
+    with suppress(OSError, TypeError):
+        return (
+            int(re.search(r"Pss: +(\d+)", Path(f"/proc/{id}/smaps_rollup").read_text())[1]) / 1024
+        )
+    return 0
+
+
+def open_files(id):
+    with suppress(OSError):
+        return len([*Path(f"/proc/{id}/fd").iterdir()])
+    return 0
