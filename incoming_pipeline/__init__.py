@@ -7,10 +7,16 @@ from typing import Any
 _PUBLIC = {
     "build_definitions": "orchestration.build",
     "FileFault": "model.errors",
+    "IncomingComponent": "orchestration.component",
     "JsonFormatter": "reporting.logs",
     "Transaction": "delivery.user_code",
 }
 __all__ = [*_PUBLIC]
+
+
+def __dir__() -> list[str]:
+    """`dg` finds components by it."""
+    return [*globals(), *_PUBLIC]
 
 
 def __getattr__(name: str) -> Any:

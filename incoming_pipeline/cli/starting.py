@@ -11,7 +11,7 @@ import yaml
 
 from incoming_pipeline.cli.app import app, examples, open_project
 from incoming_pipeline.cli.asking import ask
-from incoming_pipeline.cli.output import say
+from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.config import Format
 from incoming_pipeline.config.document import Document
 from incoming_pipeline.config.loader import CONFIG_NAME
@@ -176,6 +176,16 @@ def _given_format(context: typer.Context) -> dict[str, object]:
         if setting in Format.model_fields and value not in (None, [], ())
     }
     return {str(setting): value for setting, value in settings.items()} | named
+
+
+@app.command("dbt-sources", epilog=examples("dbt-sources > models/sources.yml"))
+def dbt_sources(context: typer.Context) -> None:
+    """Print a dbt sources.yml for the feeds' tables, with their columns and Dagster keys."""
+    from incoming_pipeline.commands.dbt_sources import dbt_sources
+
+    project = open_project(context)
+    say(dbt_sources(project, complain).rstrip())
+    project.require_valid()
 
 
 @app.command(epilog=examples("demo", "demo /tmp/try"))

@@ -51,6 +51,13 @@ class Database:
         found = self._backend.find(table)
         return Table(table, found.columns) if found else None
 
+    def locate(self, table: str) -> tuple[str, str]:
+        """The schema and the name that the table has, or would be given."""
+        if found := self._backend.find(table):
+            return found.schema, found.name
+        schema, name = self._backend.split(table)
+        return schema or self._backend.default_schema, name
+
     def plan(
         self, table: str, columns: Sequence[Column], key: Sequence[str], *, history: bool = False
     ) -> Table:
@@ -110,8 +117,7 @@ class Database:
             raise RuntimeError("a table can be locked only in a transaction")
         if not backend.url.file:
             schema, name = backend.split(table)
-            if schema is None:
-                schema = found.schema if (found := backend.find(table)) else backend.default_schema
+            schema = schema or self.locate(table)[0]
             backend.hold_lock(f"table {schema}.{name}".lower())
 
     def try_writing(

@@ -6,11 +6,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from incoming_pipeline.commands import prune
+from incoming_pipeline.commands.fix import fix
 from incoming_pipeline.commands.recover import recover
+from incoming_pipeline.commands.rejects import write_rejects
 from incoming_pipeline.commands.undo import undo
-from incoming_pipeline.model.errors import Refused
+from incoming_pipeline.model.errors import FileFault, Refused
 from incoming_pipeline_tests.modes.shorthand import replayed
-from incoming_pipeline_tests.support.correcting import correct
+from incoming_pipeline_tests.support.correcting import correct, edit, export
 from incoming_pipeline_tests.support.pruning import RETAIN, archived, marks, prune_after
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
@@ -93,6 +95,20 @@ def test_a_correction_stays_while_any_of_its_originals_does(site):
     assert (site.keys(), site.ledger()[-1]) == ([1, 2, 3, 4], ("r.xlsx", "loaded"))
     assert "The archive of a.csv was pruned, so no copy will be left." in undone(site, "a.csv")
     assert (site.keys(), site.ledger()[-1], site.problems()) == ([4], ("r.xlsx", "undone"), [])
+
+
+def test_rejects_and_fix_say_what_was_pruned(site):
+    workbook = edit(export(three_files(site, retain={"archives": "400d"})), {"k": "2"})
+    prune_after(site)
+    said = write_rejects(site.project, "f", None, site.root / "later.xlsx")
+    assert "wrote 1 rejected" in said and "archives of 1 file(s), such as a.csv, were" in said
+    with pytest.raises(FileFault, match=r"names a\.csv, whose archive was pruned on 20"):
+        fix(site.project, "f", workbook)
+    prune_after(site.feed(retain=RETAIN))
+    said = write_rejects(site.project, "f", None, site.root / "none.xlsx")
+    assert "no open rejects" in said and "rejects of 2 file(s), such as a.csv, were pruned" in said
+    with pytest.raises(FileFault, match=r"line 3 of c\.csv, whose rejects were pruned on 20"):
+        fix(site.project, "f", site.root / "later.xlsx")
 
 
 def test_replay_keeps_a_correction_whose_rival_was_pruned_from_the_rejects(site):

@@ -47,7 +47,7 @@ def test_the_settings_page_has_each_setting_as_its_model_does(title):
 
 
 def test_the_commands_page_has_each_command_and_option():
-    lines = {m[1]: m[0] for m in re.finditer(r"^\| `(\w+).*", page("commands"), re.M)}
+    lines = {m[1]: m[0] for m in re.finditer(r"^\| `([\w-]+).*", page("commands"), re.M)}
     for name, command in COMMANDS.items():
         options = {o for p in command.params for o in p.opts + p.secondary_opts if o[:2] == "--"}
         assert options == {*re.findall(r"--[a-z-]+", lines[name])}, name

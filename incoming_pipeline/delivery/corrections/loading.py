@@ -22,6 +22,7 @@ from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders import archives, atomic
 from incoming_pipeline.folders.archives import Archived
 from incoming_pipeline.folders.content import sha256
+from incoming_pipeline.folders.pruned import pruned_at
 from incoming_pipeline.model.errors import AlreadyRecorded, FileFault, Refused
 from incoming_pipeline.model.ledger import Counts, Entry
 from incoming_pipeline.model.names import shown
@@ -45,6 +46,9 @@ def load_correction(locked: Locked, copy: Path, name: str, lost: Archived | None
     rows = read_rows(path, name, target.columns, is_new=not lost)
     verdicts, wrong, closed_before = [], [], 0
     for entry, own in _by_original(locked, name, rows, is_recovered=bool(lost)):
+        if at := pruned_at(feed, entry):
+            subject = f"{entry.label}, whose archive was pruned on {at:%Y-%m-%d}"
+            raise _refusal(name, own[0], f"{subject}. Remove that file's rows.")
         source = from_archive(target, entry, locked.folders.of[feed.name].work / str(entry.id))
         original = Original.of(ledger, entry, source)
         _require_rejects(name, original, own)
@@ -103,7 +107,9 @@ def _require_rejects(name: str, original: Original, rows: Sequence[Row]) -> None
     for row in rows:
         subject = f"line {row.line} of {original.entry.label}"
         if row.line not in original.rejects:
-            raise _refusal(name, row, f"{subject}, which is not a reject. Remove that row.")
+            at = original.entry.rejects_pruned_at
+            why = f"whose rejects were pruned on {at:%Y-%m-%d}" if at else "which is not a reject"
+            raise _refusal(name, row, f"{subject}, {why}. Remove that row.")
         if (first := seen.setdefault(row.line, row)) is not row:
             raise _refusal(name, row, f"{subject}, as {first.place} does. Keep one of them.")
 
