@@ -3,10 +3,10 @@
 import logging
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
-import time
 import traceback
 from importlib import import_module
 from pathlib import Path
@@ -81,8 +81,8 @@ def _fork(function, arguments, kill_after):
             os._exit(1)
         os._exit(0)
     os.close(writing)
-    if kill_after is not None:
-        time.sleep(kill_after)
+    # The pipe can be read once the process has ended.
+    if kill_after is not None and not select.select([reading], [], [], kill_after)[0]:
         os.kill(pid, signal.SIGKILL)
     with os.fdopen(reading) as pipe:
         complaint = pipe.read()

@@ -1,106 +1,263 @@
-"""kill -9 at random instants on each database: too long for every build.
+"""kill -9 at random instants of loads and repairs: too long for every build.
 
-python -m incoming_pipeline_tests.guarantees.random_kills [--kills 200] [--seed 0] [DATABASE...]
+python -m incoming_pipeline_tests.guarantees.random_kills [--kills 2000] [--seed 0] [DATABASE...]
 """
 
 import argparse
 import logging
+import os
 import random
 import shutil
+import signal
+import socket
+import subprocess
+import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import cache
+from itertools import count
+from multiprocessing import get_context
 from pathlib import Path
 
-from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline_tests.guarantees.forks import Forks
-from incoming_pipeline_tests.guarantees.trial import Trial
+from incoming_pipeline_tests.guarantees.stories import (
+    LANDINGS,
+    LOADS,
+    MODES,
+    REPAIRS,
+    Load,
+    act_and_die,
+)
+from incoming_pipeline_tests.support import origins
+from incoming_pipeline_tests.support.processes import in_session
 from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer
-from incoming_pipeline_tests.support.site import csv
+from incoming_pipeline_tests.support.site import clean_environment
 
 SERVERS = {"postgres": PostgresServer, "mariadb": MariaDBServer}
 DATABASES = ("duckdb", "sqlite", *SERVERS)
-KINDS = {
-    "append": {},
-    "replace": {"mode": "replace"},
-    "group": {"members": "ab", "date_in_name": "%Y%m%d"},
-    "large": {},
-    "batch": {},
+FORK, RUN, SERVE = PROCESSES = ("fork", "run", "serve")
+"""A fork takes the steps of a run without Dagster. The others are the real `incoming`."""
+SHARES = {
+    "Database": dict.fromkeys(DATABASES, 1),
+    "Process": {FORK: 96, RUN: 3, SERVE: 1},
+    "Command": {"load": 40, "retry": 20} | dict.fromkeys(REPAIRS, 4.4),
+    "Load of": dict.fromkeys(LOADS, 3) | {"a file over 4 MB": 1},
+    "Origin": {"none": 3, "folder": 2, "sftp": 1, "s3": 1},
+    "Mode": dict.fromkeys(MODES, 1) | {"append": 2},
 }
+"""Where the kills are to go. A real `run` takes seconds to start, and `serve` several more."""
+MOST_KILLS_OF_A_STORY = 5
+FIRST_GUESS_SECONDS, FIRST_GUESS_CHANGES = 2, 12
+NEAR_SECONDS = 0.005
+PATIENCE_SECONDS = 300
 
 
-@contextmanager
-def database(kind, folder):
-    if kind in SERVERS:
-        with SERVERS[kind]() as server:
-            yield server.new_database()
-    else:
-        yield f"{kind}:///{folder}/warehouse.{kind}"
+class Campaign:
+    """The kills on one database."""
 
+    def __init__(self, stack, database, options):
+        self.tally, self.broken = Counter(), 0
+        self._stack, self._database = stack, database
+        self._chance = random.Random(f"{database} {options.seed}")
+        self._processes = options.through or PROCESSES
+        self._folder = Path(tempfile.mkdtemp(prefix="incoming-kills-"))
+        self._started = cache(lambda kind: stack.enter_context(kind()))
+        self._url = f"{database}:///{self._folder}/warehouse.{database}"
+        if database in SERVERS:
+            self._url = self._started(SERVERS[database]).new_database()
+        self._forks = self._started(Forks)
+        self._seconds, self._changes = {}, {}
+        """How long each kind of command is thought to take, and how many changes to make."""
 
-def send(trial, kind):
-    """Gives the ledger that the files are to end in."""
-    names = []
-    for day in range(1, 9 if kind == "batch" else 3):
-        width = LARGE_FILE // 2000 if kind == "large" and day == 1 else 1
-        for member in range(len(trial.feeds)):
-            names.append(f"a2026010{day}.csv")
-            trial.send(names[-1], csv(*range(day, 2000 + day), v="x" * width), member)
-    return [(name, "loaded") for name in names]
+    def kills(self, heading="Database", row=None):
+        return sum(self.tally[heading, row or self._database, landing] for landing in LANDINGS)
 
-
-def torment(forks, folder, url, kills, chance):
-    """A kill that blocks the kind is followed by a `retry`, which may be killed in its turn."""
-    tally, seconds = Counter(), {}
-    while tally["kills"] < kills:
-        tally["trials"] += 1
-        kind = chance.choices(list(KINDS), [3, 3, 3, 1, 3])[0]
-        trial = Trial(folder, url, f"f{tally['trials']}", **KINDS[kind])
-        expected = send(trial, kind)
-        if kind not in seconds:
-            started = time.monotonic()
-            forks.call(Trial.run, trial)
-            seconds[kind] = time.monotonic() - started
-        command = Trial.run
-        while any(map(trial.files, ["Input", "Process"])) and tally["kills"] < kills:
-            if not forks.call(command, trial, kill_after=chance.uniform(0, seconds[kind])):
+    def run(self, kills):
+        for number in count(1):
+            if self.kills() >= kills or self.broken >= 5:
                 break
-            tally["kills"] += 1
-            tally["of a retry"] += command is Trial.retry
-            # A `retry` that is killed once it has unblocked leaves its file for any run to take.
-            paused = (claim := trial.state(trial.name).claim) and claim.state == "paused"
-            blocked = trial.blocked() if paused else trial.check_stopped()
-            tally["left a block"] += bool(blocked)
-            last = claim and claim.deliveries[0].name
-            tally["fell between commit and end"] += (last, "loaded") in trial.check()
-            command = Trial.retry if blocked else Trial.run
-            if chance.random() < 0.5:
+            labels = self._choose()
+            try:
+                self._tell(f"f{number}", labels, kills)
+            except Exception:
+                self.broken += 1
+                print(f"{self._folder}/f{number}, {labels}:", file=sys.stderr)
+                traceback.print_exc()
+        if not self.broken:
+            shutil.rmtree(self._folder)
+
+    def _furthest_behind(self, heading, rows):
+        def filled(row):
+            return (self.kills(heading, row) + self._chance.random()) / SHARES[heading][row]
+
+        return min(rows, key=filled)
+
+    def _choose(self):
+        labels = {"Database": self._database}
+        labels["Process"] = self._furthest_behind("Process", self._processes)
+        commands = ["load", *(REPAIRS if labels["Process"] == FORK else ())]
+        labels["Command"] = self._furthest_behind("Command", commands)
+        if labels["Command"] == "load":
+            labels["Load of"] = self._furthest_behind("Load of", LOADS)
+            is_alone = not _kind_of(labels).members
+            labels["Origin"] = self._furthest_behind(
+                "Origin", SHARES["Origin"] if is_alone else ["none"]
+            )
+        return labels | {"Mode": self._furthest_behind("Mode", _kind_of(labels).modes)}
+
+    def _partner(self, origin, name):
+        if origin == "sftp":
+            return origins.SftpPartner(self._started(origins.SshServer))
+        if origin == "s3":
+            return origins.S3Partner(self._started(origins.S3Server))
+        return (
+            origins.FolderPartner(self._folder / name / "partner") if origin == "folder" else None
+        )
+
+    def _tell(self, name, labels, kills):
+        """One story: killed until it gets through, or often enough, and then finished."""
+        partner = self._partner(labels.get("Origin"), name)
+        after_load = self._chance.choice(["leave", "delete", {"move": "done"}])
+        story = _kind_of(labels)(self._folder, self._url, name, labels["Mode"], partner, after_load)
+        story.prepare()
+        most = MOST_KILLS_OF_A_STORY if FORK in self._processes else 1
+        for _ in range(min(most, kills - self.kills())):
+            if isinstance(story, Load):
+                labels = labels | {"Command": "retry" if story.blocked() else "load"}
+            if not self._kill(story, labels):
                 break
-        trial.retry()
-        assert trial.check_finished() == expected
-        for feed in trial.feeds:
-            trial.query(f"DROP TABLE {feed}")
-        shutil.rmtree(trial.root)
-    return tally
+            story.wait_for_server()
+            landing = story.landing()
+            self.tally.update((heading, row, landing) for heading, row in labels.items())
+            if story.is_done(landing):
+                break
+            labels = labels | {"Process": FORK}
+        else:
+            story.act()
+        story.finish()
+        for feed in story.feeds:
+            story.query(f"DROP TABLE {feed}")
+        shutil.rmtree(story.root)
+
+    def _kill(self, story, labels):
+        """False if the command ended first."""
+        process = labels["Process"]
+        kind = (type(story), labels.get("Origin")) if process == FORK else process
+        # By the clock alone, few kills would fall in the milliseconds between two changes.
+        if process == FORK and (kind not in self._seconds or self._chance.random() < 0.5):
+            return self._kill_near_a_change(story, kind)
+        usual = self._seconds.get(kind, FIRST_GUESS_SECONDS)
+        delay, started = self._chance.uniform(0, usual), time.monotonic()
+        if process == FORK:
+            died = self._forks.call(type(story).act, story, kill_after=delay)
+            seconds = time.monotonic() - started
+        else:
+            died, seconds = _kill_real(story, process, delay)
+        # A command that is never seen to end may take longer than was thought.
+        self._seconds[kind] = usual * 1.05 if died else (usual + seconds) / 2
+        return died
+
+    def _kill_near_a_change(self, story, kind):
+        changes = self._changes.get(kind, FIRST_GUESS_CHANGES)
+        number, started = self._chance.randint(1, round(changes)), time.monotonic()
+        died = self._forks.call(act_and_die, story, number, self._chance.uniform(0, NEAR_SECONDS))
+        self._changes[kind] = changes + 0.5 if died else (changes + number) / 2
+        if not died:
+            self._seconds.setdefault(kind, time.monotonic() - started)
+        return died
+
+
+def _kind_of(labels):
+    return LOADS[labels["Load of"]] if "Load of" in labels else REPAIRS[labels["Command"]]
+
+
+def _kill_real(story, process, delay):
+    """Kills all its processes, `delay` after it first touches a file. Gives (died, seconds)."""
+    arguments = [process]
+    if process == SERVE:
+        with (
+            socket.create_server(("127.0.0.1", 0)) as ui,
+            socket.create_server(("127.0.0.1", 0)) as board,
+        ):
+            arguments += ["--port", ui.getsockname()[1], "--board-port", board.getsockname()[1]]
+    with (story.root / "log").open("ab") as log:
+        leader = subprocess.Popen(
+            [sys.executable, "-m", "incoming_pipeline", *map(str, arguments)],
+            cwd=story.root,
+            env=clean_environment(TMPDIR=str(story.root)),
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        assert _wait(lambda: story.has_begun() or story.has_ended(), leader), "it never began"
+        started = time.monotonic()
+        has_ended = _wait(story.has_ended, leader, delay)
+        seconds = time.monotonic() - started
+        if has_ended:
+            if process == SERVE:
+                leader.terminate()
+            assert leader.wait(PATIENCE_SECONDS) == 0
+        return not has_ended, seconds
+    finally:
+        while left := in_session(leader.pid):
+            for pid in left:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        leader.wait()
+
+
+def _wait(condition, process, seconds=PATIENCE_SECONDS):
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        code = process.poll()
+        if condition():
+            return True
+        assert code is None, f"it ended with exit code {code}: see the file log"
+        time.sleep(min(left, 0.02))
+    return False
+
+
+def campaign(database, kills, options):
+    logging.disable(logging.WARNING)
+    with ExitStack() as stack:
+        (made := Campaign(stack, database, options)).run(kills)
+    print(f"{database}: {made.kills()} kills, {made.broken} failed stories", file=sys.stderr)
+    return made.tally, made.broken
+
+
+def table(tally):
+    lines = [["", "", "Kills", *LANDINGS], ["---"] * (3 + len(LANDINGS))]
+    for heading, rows in SHARES.items():
+        for number, row in enumerate(rows):
+            counts = [tally[heading, row, landing] for landing in LANDINGS]
+            lines.append(["" if number else heading, row, sum(counts), *counts])
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("databases", nargs="*", default=DATABASES, help=", ".join(DATABASES))
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=2000, help="in all")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=os.cpu_count(), help="databases at once")
+    parser.add_argument("--through", action="append", choices=PROCESSES, help="by default, all")
     options = parser.parse_args()
-    logging.disable(logging.WARNING)
-    with Forks() as forks:
-        for kind in options.databases:
-            # Kept if a promise is broken, to be looked at.
-            folder = Path(tempfile.mkdtemp(prefix="incoming-kills-"))
-            with database(kind, folder) as url:
-                tally = torment(forks, folder, url, options.kills, random.Random(options.seed))
-            shutil.rmtree(folder)
-            counts = ", ".join(f"{number} {what}" for what, number in tally.items())
-            print(f"{kind}: {counts}. Each row is there once, and each archive whole.", flush=True)
+    if unknown := {*options.databases} - {*DATABASES}:
+        parser.error(f"{', '.join(unknown)} is not one of {', '.join(DATABASES)}")
+    names, started = options.databases, time.monotonic()
+    shares = [len(range(first, options.kills, len(names))) for first in range(len(names))]
+    with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
+        results = list(pool.map(campaign, names, shares, [options] * len(names)))
+    print(table(sum((tally for tally, _ in results), Counter())))
+    if broken := sum(broken for _, broken in results):
+        sys.exit(f"{broken} stories failed. Their folders are kept, as named above.")
+    minutes = (time.monotonic() - started) / 60
+    print(f"\n{options.kills:,} kills in {minutes:.1f} minutes, and every promise held.")
 
 
 if __name__ == "__main__":

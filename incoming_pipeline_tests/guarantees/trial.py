@@ -17,13 +17,8 @@ _LEDGER = (
 )
 
 
-def _digest(content):
+def digest(content):
     return hashlib.sha256(content).hexdigest()
-
-
-def _good_rows(content):
-    records = (line.split(",") for line in content.decode().splitlines()[1:])
-    return [(line, int(k), v) for line, (k, v) in enumerate(records, 2) if k.isdecimal()]
 
 
 class Trial(Site):
@@ -60,10 +55,10 @@ class Trial(Site):
     # What senders and people do
 
     def expect(self, content, member=0):
-        self.sent[self.feeds[member]][_digest(content.encode())] = content.encode()
+        self.sent[self.feeds[member]][digest(content.encode())] = content.encode()
 
     def forget(self, content, member=0):
-        del self.sent[self.feeds[member]][_digest(content.encode())]
+        del self.sent[self.feeds[member]][digest(content.encode())]
 
     def send(self, name, content, member=0):
         self.expect(content, member)
@@ -102,14 +97,16 @@ class Trial(Site):
     def files(self, folder, member=0):
         return self.names(folder, self.feeds[member])
 
+    def _paths(self, folder, feed):
+        return [p for p in self.folder(folder, feed).glob("[!.]*") if p.suffix != ".done"]
+
     def _contents(self, folder, feed):
-        paths = [p for p in self.folder(folder, feed).glob("[!.]*") if p.suffix != ".done"]
         read = gzip.decompress if folder == "Archive" else bytes
-        return {path.name: _digest(read(path.read_bytes())) for path in paths}
+        return {path.name: digest(read(path.read_bytes())) for path in self._paths(folder, feed)}
 
     def holds(self, content, member=0):
         found = self._contents("Process", self.feeds[member])
-        return _digest(content.encode()) in found.values()
+        return digest(content.encode()) in found.values()
 
     def _database(self):
         """The ledger's entries and each table's rows, over one connection."""
@@ -155,15 +152,20 @@ class Trial(Site):
     def _check_files(self, feed, entries, at_rest):
         places = {f: self._contents(f, feed) for f in ("Input", "Process", "Archive", "Error")}
         found = {
-            digest
+            sha256
             for files in places.values()
-            for name, digest in files.items()
+            for name, sha256 in files.items()
             if not name.endswith(".rejects.csv")
         }
-        assert found == {*self.sent[feed]}, f"a file is lost or not whole: {places}"
+        whole = found | self._elsewhere(feed) == {*self.sent[feed]}
+        assert whole, f"a file is lost or not whole: {places}"
         if at_rest:
             archives = {e["archive_name"]: e["sha256"] for e in entries if e["archive_name"]}
             assert places["Archive"] == archives, "the ledger and Archive differ"
+
+    def _elsewhere(self, feed):
+        """The hashes of the files that need not be in the feed's folder."""
+        return set()
 
     def _check_rows(self, feed, entries, rows):
         loaded = [entry for entry in entries if entry["status"] == "loaded"]
@@ -172,17 +174,24 @@ class Trial(Site):
         for entry in entries:
             parts = (entry[f"rows_{part}"] for part in ("loaded", "rejected", "skipped"))
             assert entry["rows_read"] == sum(parts)
-        expected = []
-        for entry in loaded[-1:] if self.project.feeds[feed].mode == "replace" else loaded:
+        for entry in loaded:
             content = self.sent[feed][entry["sha256"]]
-            good = _good_rows(content)
-            assert (entry["rows_read"], entry["rows_loaded"]) == (
-                content.count(b"\n") - 1,
-                len(good),
-            )
-            expected += [(entry["id"], *row) for row in good]
+            counts = (content.count(b"\n") - 1, len(self._good_rows(content)))
+            assert (entry["rows_read"], entry["rows_loaded"]) == counts
+        expected = self._rows_after(feed, loaded)
         same = rows == expected
         assert same, f"{feed} has {len(rows)} rows, {rows[:9]}, not {len(expected)}, {expected[:9]}"
+
+    def _good_rows(self, content):
+        records = (line.split(",") for line in content.decode().splitlines()[1:])
+        return [(line, int(k), v) for line, (k, v) in enumerate(records, 2) if k.isdecimal()]
+
+    def _rows_after(self, feed, loaded):
+        return [
+            (entry["id"], *row)
+            for entry in (loaded[-1:] if self.project.feeds[feed].mode == "replace" else loaded)
+            for row in self._good_rows(self.sent[feed][entry["sha256"]])
+        ]
 
     def check_stopped(self):
         """After an interruption: a claimed file means a block, and a block that nothing loads."""
