@@ -46,11 +46,11 @@ def expect_feeds(page, *names):
 
 def test_those_that_need_a_person_come_first_and_can_be_filtered(site, page):
     feeds = {
-        "fine": {"owners": ["ana@example.com"], "description": "Web shop sales"},
+        "fine": {"owners": ["sales@example.com"], "description": "Web shop sales"},
         "late": {"expect": "0 0 1 1 *"},
         "noisy": {"pattern": "*.csv"},
         "unreachable": {"database": "down"},
-        "wrong": {"owners": ["ana@example.com"]},
+        "wrong": {"owners": ["sales@example.com"]},
     }
     down = {"down": f"sqlite:///{site.root}/feeds.yaml/below_a_file.db"}
     site.configure(databases=down, defaults={"columns": COLUMNS}, feeds=feeds)
@@ -66,7 +66,7 @@ def test_those_that_need_a_person_come_first_and_can_be_filtered(site, page):
         words = ["blocked", "stalled", "overdue", "idle", "idle"]
         expect(page.locator(".badge")).to_have_text(words)
         fine, wrong = page.locator("#feed-fine"), page.locator("#feed-wrong")
-        for text in "Web shop sales", "ana@example.com", "a.csv", "2 rows":
+        for text in "Web shop sales", "sales@example.com", "a.csv", "2 rows":
             expect(fine).to_contain_text(text)
         expect(fine.get_by_role("img", name="1 loaded, 1 duplicate")).to_be_visible()
         expect(wrong.get_by_role("img", name="1 failed")).to_be_visible()
@@ -78,7 +78,7 @@ def test_those_that_need_a_person_come_first_and_can_be_filtered(site, page):
         command = 'incoming skip wrong --reason "..." --delivery 3'
         expect(page.get_by_label("Filter")).to_have_value(command)
 
-        page.get_by_label("Filter").fill("ANA@")
+        page.get_by_label("Filter").fill("SALES@")
         expect_feeds(page, "wrong", "fine")
         page.get_by_role("button", name="2 idle").click()
         page.reload()

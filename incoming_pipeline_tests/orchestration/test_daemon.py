@@ -24,15 +24,22 @@ def handle(path, transaction):
     for _ in range(6000):
         time.sleep(0.1)
 """
+DIES = "import os\n\ndef handle(path, transaction):\n    os.kill(os.getpid(), 9)\n"
+RULE = {"pattern": "*.tsv", "sql": "INSERT INTO absent VALUES (1)"}
+NEW_YEAR = "0 0 1 1 *"
+CHECK = """query($path: [String!]!) {assetNodeOrError(assetKey: {path: $path}) {... on AssetNode {
+  assetChecksOrError {... on AssetChecks {checks {executionForLatestMaterialization {status}}}}
+}}}"""
+BACKFILLS = "{partitionBackfillsOrError {... on PartitionBackfills {results {status}}}}"
 FROM_FAILURE = """mutation($id: String!) {
   launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: FROM_FAILURE}) {__typename}
 }"""
 
 
-def configure(site):
+def configure(site, postgres):
     handler = {"class": "logging.FileHandler", "filename": str(site.root / "log.jsonl")}
     site.configure(
-        databases={"apart": "sqlite:///apart.db"},
+        databases={"apart": "sqlite:///apart.db", "erp": postgres},
         logging={
             "formatters": {"json": {"()": "incoming_pipeline.JsonFormatter"}},
             "handlers": {"file": handler | {"formatter": "json"}},
@@ -42,24 +49,41 @@ def configure(site):
             "prices": {"pattern": "prices.csv", "columns": COLUMNS},
             "bad": {"columns": COLUMNS},
             "dates": {"columns": DATED},
-            "by_hand": {"columns": COLUMNS},
+            "by_hand": {"columns": COLUMNS, "expect": NEW_YEAR},
             "timed": {"columns": COLUMNS, "schedule": "* * * * *"},
-            "late": {"columns": COLUMNS, "expect": "0 0 1 1 *"},
+            "late": {"columns": COLUMNS, "expect": NEW_YEAR},
+            "orders": {"pattern": "a*.csv", "columns": COLUMNS, "database": "erp"},
+            "rules": {"format": {"type": "raw"}, "process": [RULE]},
+            "dies": {"handler": "dies:handle", "database": "erp"},
+            "typo": {"pattern": "typo"},
             "stuck": {"handler": "stuck:handle", "database": "apart"},
         },
     )
     (site.root / "stuck.py").write_text(STUCK)
+    (site.root / "dies.py").write_text(DIES)
+    settings = site.root / "feeds.yaml"
+    settings.write_text(settings.read_text().replace("pattern: typo", "colums: []"))
 
 
 @pytest.fixture(scope="module")
-def dev(tmp_path_factory):
+def dev(tmp_path_factory, postgres_server):
     root = tmp_path_factory.mktemp("daemon")
     # SQLite, which a test can read while a run writes.
     site = Site(root, f"sqlite:///{root}/warehouse.db")
-    configure(site)
+    postgres_server.start()
+    configure(site, postgres_server.new_database())
     site.drop("a.csv", csv(7), "by_hand")
     site.drop("a1.csv", csv(1, v="04/03/2026"), "dates")
-    assert site.command("run").returncode == 1
+    site.drop("a.tsv", "1\t2\n", "rules")
+    site.drop("a1.csv", csv("one"), "orders")
+    assert site.command("run").returncode == 2
+    # As if its last good run had been years ago.
+    site.query("UPDATE _incoming_files SET loaded_at = '2001' || substr(loaded_at, 5)")
+    (site.folder(".state", "by_hand") / "memory.json").unlink()
+    site.run("by_hand")
+    for name, key in (("a2.csv", 2), ("a3.csv", 2), ("notes.txt", 4)):
+        site.drop(name, csv(key), "orders")
+    site.drop("a.bin", "anything", "dies")
     site.drop("a2.csv", csv(2, v="2026-03-05"), "dates")
     site.drop("a1.csv", csv("**one**"), "bad")
     site.drop("a2.csv", csv(2), "bad")
@@ -84,6 +108,22 @@ def re_execute(dev, page, run):
     again = dev.ended(run["jobName"], number)
     assert again["parentRunId"] == run["id"]
     return again
+
+
+def open_check(dev, page, asset, status):
+    """Once its one check has this status, since the page would be slow to ask again."""
+    dev.wait_for(lambda: dev.ask(CHECK, path=asset.split("/")) == one_check(status))
+    page.goto(f"/assets/{asset}?view=checks")
+
+
+def one_check(status):
+    checks = [{"executionForLatestMaterialization": {"status": status}}]
+    return {"assetNodeOrError": {"assetChecksOrError": {"checks": checks}}}
+
+
+def shows(page, *texts):
+    for text in texts:
+        expect(page.get_by_text(text).first).to_be_attached()
 
 
 def test_a_bad_file_blocks_its_feed_while_another_loads_one_name_twice(dev):
@@ -118,6 +158,17 @@ def test_a_run_that_is_terminated_blocks_its_feed(dev):
     dev.ask("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=run["id"])
     assert dev.ended("stuck_job")["status"] == "CANCELED"
     assert "the load of a.bin was interrupted" in dev.site.blocked("stuck")
+
+
+@pytest.mark.parametrize("job", ["stuck_job", "dies_job", "rules_process"])
+def test_a_cancelled_run_a_killed_one_and_a_failed_rule_are_red_and_say_so(dev, page, job):
+    feed, run = job.split("_")[0], dev.ended(job)
+    if job == "rules_process":
+        open_check(dev, page, "rules/table", "FAILED")
+        shows(page, "Fix the rule, then launch the job rules_retry.")
+    dev.wait_for(lambda: dev.ask(CHECK, path=[feed, "table"]) == one_check("FAILED"))
+    page.goto(f"/runs/{run['id']}")
+    shows(page, re.compile(f"{feed} stays blocked.*launch the job {feed}_retry"))
 
 
 def test_an_overdue_feed_shows_as_a_failing_check(dev, page):
@@ -159,6 +210,8 @@ def test_a_command_line_run_shows_in_the_ui_and_loads_nothing_when_re_executed(d
     assert re_execute(dev, page, run)["status"] == "SUCCESS"
     expect(page.get_by_text("a.csv had finished already, so nothing loads")).to_be_visible()
     assert dev.site.keys("by_hand") == [7]
+    open_check(dev, page, "by_hand/loaded_table", "FAILED")
+    shows(page, "by_hand is overdue")
 
 
 def test_a_person_finds_the_reason_in_the_lineage_and_retries_from_the_ui(dev, page):
@@ -191,6 +244,62 @@ def test_a_person_finds_the_reason_in_the_lineage_and_retries_from_the_ui(dev, p
     dev.ask(FROM_FAILURE, id=dev.ended("dates_job")["id"])
     assert dev.ended("dates_job", 3)["status"] == "SUCCESS"
     assert dev.site.keys("dates") == [1, 2]
+
+
+def test_a_block_on_postgresql_reads_cleanly_and_still_does_after_a_re_execution(dev, page):
+    assert re_execute(dev, page, dev.ended("orders_job"))["status"] == "FAILURE"
+    open_check(dev, page, "orders/validated_frame", "FAILED")
+    expect(page.get_by_role("row", name=re.compile("^2 k one .*not an integer"))).to_be_visible()
+    shows(page, "orders is blocked: a1.csv", "launch the job orders_skip, with a reason and")
+    page.goto("/assets/orders")
+    shows(page, "The next a*.csv file")
+
+
+def test_a_mistake_in_a_feeds_settings_is_plain_text_in_its_check(dev, page):
+    open_check(dev, page, "typo/table", "FAILED")
+    shows(page, re.compile("typo is stalled: .*feeds.yaml.*Did you mean columns"))
+    expect(page.get_by_text("Traceback")).to_have_count(0)
+
+
+def test_a_skipped_file_leaves_nothing_red_and_the_next_run_says_what_it_took(dev, page):
+    dev.site.skip("orders", "sent by mistake")
+    assert dev.ended("orders_job", 3)["status"] == "SUCCESS"
+    page.goto("/runs")
+    shows(page, "duplicate a3.csv; loaded a2.csv")
+    page.goto("/assets/orders/archived_file?view=partitions&partition=a1.csv")
+    shows(page, "sent by mistake", "Failed (0)", "Materialized (3)")
+    page.goto("/assets/orders/loaded_table?view=partitions&partition=a1.csv")
+    shows(page, "Materialized (2)", "Failed (0)")
+    assert dev.ask(CHECK, path=["orders", "table"]) == one_check("SUCCEEDED")
+    page.goto("/locations/incoming/sensors/orders_sensor")
+    shows(page, "does not match a*.csv: notes.txt")
+
+
+def test_a_backfill_of_a_healthy_feed_succeeds(dev, page):
+    page.goto("/locations/incoming/asset-groups/orders")
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("dialog").get_by_text("All", exact=True).click()
+    page.get_by_role("button", name="Launch backfill").click()
+
+    def ended():
+        backfills = dev.ask(BACKFILLS)["partitionBackfillsOrError"]["results"]
+        return [each["status"] for each in backfills if each["status"] != "REQUESTED"]
+
+    assert dev.wait_for(ended) == ["COMPLETED_SUCCESS"]
+
+
+def test_a_feed_is_red_through_a_database_outage_and_green_after_it(dev, page, postgres_server):
+    postgres_server.stop()
+    try:
+        dev.site.drop("a4.csv", csv(4), "orders")
+        open_check(dev, page, "orders/table", "FAILED")
+        shows(page, "orders is stalled", "The feed then goes on by itself.")
+    finally:
+        postgres_server.start()
+    dev.wait_for(lambda: dev.runs("orders_job")[-1]["tags"].get("outcome") == "loaded a4.csv")
+    dev.wait_for(lambda: dev.ask(CHECK, path=["orders", "table"]) == one_check("SUCCEEDED"))
+    page.goto("/assets/orders/claimed_file?view=partitions")
+    shows(page, "Materialized (4)", "Failed (0)")
 
 
 def test_a_schedule_loads_its_feed(dev):

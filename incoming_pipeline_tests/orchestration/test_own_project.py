@@ -48,20 +48,41 @@ def run(site, command, **variables):
     return result
 
 
-def test_a_users_asset_is_rebuilt_after_a_load(example, dagster):
+@pytest.mark.filterwarnings("ignore::dagster.BetaWarning")
+def test_a_users_eager_asset_follows_each_load_whatever_was_skipped(example, dagster):
     class Theirs(Deployment):
         definitions = runpy.run_path(str(example.root / "mine.py"))["defs"]
 
-    theirs = Theirs(example, dagster.instance)
+    theirs, cursor = Theirs(example, dagster.instance), None
     dg.Definitions.validate_loadable(theirs.definitions)
-    assert theirs.definitions.resolve_asset_graph().get(key("units_sold")).parent_keys == {
-        key("online/loaded_table")
-    }
-    assert theirs.tick("after_online").run_requests == []
-    theirs.serve(theirs.tick("online_sensor"))
-    assert len(theirs.tick("after_online").run_requests) == 1
-    assert theirs.launch("units_job").success
+
+    def is_rebuilt():
+        nonlocal cursor
+        mine = dg.AssetSelection.assets("units_sold")
+        result = dg.evaluate_automation_conditions(
+            theirs.definitions, theirs.instance, mine, cursor=cursor
+        )
+        cursor = result.cursor
+        if result.total_requested:
+            assert theirs.launch("__ASSET_JOB", asset_selection=[key("units_sold")]).success
+        return bool(result.total_requested)
+
+    def is_rebuilt_after(name, content):
+        example.drop(name, content, "online")
+        theirs.materialize(name, group="online")
+        return is_rebuilt()
+
+    first = (example.folder("Input", "online") / "Online1.csv").read_text()
+    assert not is_rebuilt()
+    assert is_rebuilt_after("Online1.csv", first)
     assert example.query("SELECT * FROM units_sold ORDER BY 1") == [(101, 1), (102, 2), (104, 3)]
+    assert not is_rebuilt_after("Online2.csv", first.replace("101", "none"))
+    example.skip("online")
+    theirs.update()
+    assert not is_rebuilt()
+    assert is_rebuilt_after("Online3.csv", first.replace("101", "105"))
+    assert not is_rebuilt_after("Online4.csv", first)
+    assert example.ledger("status") == [("loaded",), ("skipped",), ("loaded",), ("duplicate",)]
 
 
 @pytest.mark.slow

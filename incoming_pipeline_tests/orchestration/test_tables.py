@@ -175,7 +175,7 @@ def test_the_sensor_leaves_a_table_to_the_run_that_is_still_to_count_it(site, da
 
 
 def test_the_table_shows_its_feeds_description_and_owners(site, dagster):
-    site.feed(description="Orders, from the web_shop.", owners=["ann@example.com", "Ann Lee"])
+    site.feed(description="Orders, from the web_shop.", owners=["sales@example.com", "Night desk"])
     table = dagster.definitions.resolve_asset_graph().get(key("f/table"))
     assert (table.description, table.group_name) == ("Orders, from the web_shop.", "tables")
-    assert list(table.owners) == ["ann@example.com", "team:Ann Lee"]
+    assert list(table.owners) == ["sales@example.com", "team:Night desk"]
