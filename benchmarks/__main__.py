@@ -6,16 +6,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import daemon, formats, large, many, modes, origins
+from benchmarks import board, daemon, formats, large, many, modes, origins
 from benchmarks.bench import Bench, report
 
 CASES = {
     case.__name__: case
     for case in (
         *(large.duckdb, large.postgres, large.tenfold, large.workbook),
-        large.column_settings,
+        *(large.spellings, large.column_settings),
         *(formats.parquet, formats.json_lines),
-        *(many.backlog, many.long_backlog, many.history, many.idle, daemon.serve),
+        *(many.backlog, many.long_backlog, many.history, many.idle),
+        *(daemon.serve, board.board),
         *(modes.keyed, modes.scd2, modes.keyed_tenfold),
         *(large.mariadb, many.group),
         *(origins.sftp_large, origins.sftp_small, origins.nothing_new, origins.encrypted),

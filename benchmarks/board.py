@@ -38,7 +38,7 @@ def _write_project(bench: Bench, folder: Path) -> None:
     samples = [bench.sample(count=100, first=100 * index + 1) for index in range(RECENT_KEPT)]
     c.drop(folder, names[0], samples)
     c.run_untimed(folder)
-    c.configure(folder, url, {name: {"expect": "0 6 * * *", "owners": ["ana"]} for name in names})
+    c.configure(folder, url, {name: {"expect": "0 6 * * *", "owners": ["sales"]} for name in names})
     first, *others = (LedgerSummary.path(folder / "feeds" / name / ".state") for name in names)
     for other in others:
         other.write_bytes(first.read_bytes())

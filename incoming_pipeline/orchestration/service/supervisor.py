@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from incoming_pipeline.commands.load import refresh_caches
 from incoming_pipeline.config import Project
 from incoming_pipeline.config.source import variables
 from incoming_pipeline.delivery.stopping import SERVICE_VARIABLE, announce_stop
@@ -82,6 +84,8 @@ class Supervisor:
         """Returns when it has been asked to stop, and raises when a process has died."""
         runs.end_killed_runs(self._instance, self._settings.project)
         self._start_code_server()
+        # On the side, since a database that does not answer must not hold up the other feeds.
+        threading.Thread(target=refresh_caches, args=[self._settings.project], daemon=True).start()
         try:
             while not self._stops_asked:
                 self._require_alive()
