@@ -272,6 +272,7 @@ def test_a_skipped_file_leaves_nothing_red_and_the_next_run_says_what_it_took(de
     shows(page, "Materialized (2)", "Failed (0)")
     assert dev.ask(CHECK, path=["orders", "table"]) == one_check("SUCCEEDED")
     page.goto("/locations/incoming/sensors/orders_sensor")
+    page.get_by_role("button", name="0 runs requested").first.click()
     shows(page, "does not match a*.csv: notes.txt")
 
 

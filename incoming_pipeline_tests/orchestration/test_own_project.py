@@ -81,7 +81,7 @@ def test_a_users_eager_asset_follows_each_load_whatever_was_skipped(example, dag
     theirs.update()
     assert not is_rebuilt()
     assert is_rebuilt_after("Online3.csv", first.replace("101", "105"))
-    assert not is_rebuilt_after("Online4.csv", first)
+    assert not is_rebuilt_after("Online4.csv", first.replace("101", "105"))
     assert example.ledger("status") == [("loaded",), ("skipped",), ("loaded",), ("duplicate",)]
 
 

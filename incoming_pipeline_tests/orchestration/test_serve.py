@@ -89,10 +89,12 @@ def assert_none_is_left(served):
 
 
 @pytest.fixture(scope="module")
-def stopped(tmp_path_factory):
+def stopped(tmp_path_factory, postgres_server):
     """It has had SIGTERM with a file at each step, of which one went on within the grace."""
     root = tmp_path_factory.mktemp("serve")
-    site = Site(root, f"sqlite:///{root}/warehouse.db")
+    postgres_server.start()
+    # A server, since a run that is held at its claim would keep a database's file from the others.
+    site = Site(root, postgres_server.new_database())
     (root / "holds.py").write_text(HOLDS)
     configure(site)
     query(f"sqlite:///{root}/apart.db", "CREATE TABLE written (name text)")

@@ -11,8 +11,10 @@ def in_session(leader):
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            state, _, _, session = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
-            if int(session) == leader and state != "Z":
+            fields = (folder / "stat").read_text().rpartition(")")[2].split()
+            state, session, threads = fields[0], int(fields[3]), int(fields[17])
+            # A zombie keeps its files and locks until the last of its other threads has ended.
+            if session == leader and (state != "Z" or threads > 1):
                 command = (folder / "cmdline").read_text(errors="replace")
                 found[int(folder.name)] = command.replace("\0", " ")
     return found
