@@ -29,25 +29,24 @@ from incoming_pipeline.status.watch import try_folders, watch
 ROUND_SECONDS = 5
 QUICK_SECONDS = 1
 MOST_QUICK_SENSORS = 12
+_WATCHED_SECONDS = 30
+"""Between the ticks of a feed's own sensor, at least, while the watcher starts its runs."""
 _WATCH_SECONDS = 4
 """Less than a round, since a tick that is still going makes its sensor miss the next."""
 _DATABASE_SECONDS = 10
 
 
 def needs_watcher(project: Project) -> bool:
-    return service_folder() is not None or _has_many_feeds(project)
-
-
-def _has_many_feeds(project: Project) -> bool:
     """Even an idle tick costs the daemon several writes, and hundreds would keep a file waiting."""
-    return len(project.all_groups) > MOST_QUICK_SENSORS
+    return service_folder() is not None or len(project.all_groups) > MOST_QUICK_SENSORS
 
 
 def _interval(project: Project, group: FeedGroup) -> int:
-    if not _has_many_feeds(project):
+    if not needs_watcher(project):
         return QUICK_SECONDS
+    least = max(_WATCHED_SECONDS, len(project.all_groups) // 2)
     # No two alike, so that they do not all fall due in one round.
-    return len(project.all_groups) // 2 + [*project.all_groups].index(group.name)
+    return least + [*project.all_groups].index(group.name)
 
 
 def _observe(project: Project, group: FeedGroup) -> FeedState:

@@ -14,7 +14,7 @@ from incoming_pipeline_tests.orchestration.served import serving
 from incoming_pipeline_tests.support.origins import SftpPartner
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("services")]
 
 # Each load says which process group has it, and waits there until the test lets it go.
 GATE = """\

@@ -13,7 +13,7 @@ from incoming_pipeline_tests.orchestration.served import PATIENCE_SECONDS, servi
 from incoming_pipeline_tests.support.browser import OTHER_NAME, chromium
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("daemon")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("services")]
 
 DATED = [COLUMNS[0], {"name": "v", "type": "date"}]
 STUCK = """\

@@ -18,7 +18,7 @@ from incoming_pipeline_tests.support.processes import in_session
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 from incoming_pipeline_tests.support.sql import query
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serve")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("services")]
 
 HOLDS = '''\
 import logging, pathlib, time
