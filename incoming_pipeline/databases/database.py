@@ -11,6 +11,14 @@ from incoming_pipeline.config import Column
 from incoming_pipeline.databases.backend import STAGE, Backend, Relation, gathered
 from incoming_pipeline.databases.closed_rejects import listed_in_parts
 from incoming_pipeline.databases.diff import Diff, diff
+from incoming_pipeline.databases.fitting import (
+    column_of,
+    fitted,
+    like,
+    only,
+    opened_at,
+    same_limits,
+)
 from incoming_pipeline.databases.history import History
 from incoming_pipeline.databases.ledger import Ledger
 from incoming_pipeline.databases.migration import Migration, plan_migration
@@ -18,7 +26,7 @@ from incoming_pipeline.databases.permissions import try_writing
 from incoming_pipeline.databases.session import Row
 from incoming_pipeline.databases.stage import Stage
 from incoming_pipeline.databases.upsert import Stages, Upsert, UpsertOptions
-from incoming_pipeline.model.errors import ConfigError, DatabaseFault, Refused
+from incoming_pipeline.model.errors import DatabaseFault, Refused
 from incoming_pipeline.model.ledger import Changed
 from incoming_pipeline.model.table import FILE_ID, LINE, VALID_FROM, VALID_TO, Table, TableColumn
 from incoming_pipeline.model.types import INTEGER, TIMESTAMPTZ
@@ -143,14 +151,14 @@ class Database:
 
     def insert(self, table: Table, rows: Iterable["pl.DataFrame"], file_id: int) -> None:
         with self.transaction():
-            if load := self._prepare(table, _fitted(table, rows, file_id)):
+            if load := self._prepare(table, fitted(table, rows, file_id)):
                 self._backend.copy(*load)
 
     def insert_files(
         self, table: Table, files: Iterable[tuple[int, Iterable["pl.DataFrame"]]]
     ) -> None:
         """Insert several deliveries' rows, in one bulk copy for as long as their columns agree."""
-        frames = (frame for file_id, rows in files for frame in _fitted(table, rows, file_id))
+        frames = (frame for file_id, rows in files for frame in fitted(table, rows, file_id))
         with self.transaction():
             for _, alike in groupby(frames, lambda frame: frame.columns):
                 joined = (frame.rechunk() for frame in gathered(alike, BYTES_OF_SMALL_FILES))
@@ -182,7 +190,7 @@ class Database:
         """What `upsert` would do. It writes only temporary tables, so a reader may ask."""
         with self.transaction(), self._backend.staging():
             stages = self._stages(table, rows, 0, key, options)
-            columns = [_column(table, name) for name in key]
+            columns = [column_of(table, name) for name in key]
             found = diff(self._upsert(table, options.instant), stages, columns)
             stages.drop()
             return found
@@ -212,7 +220,9 @@ class Database:
         """Its rows or, with `history`, those that are still open."""
         backend = self._backend
         target = backend.qualified(self._existing(table.name, backend.find(table.name)))
-        where = f" WHERE {backend.quote(_column(table, VALID_TO).name)} IS NULL" if history else ""
+        where = (
+            f" WHERE {backend.quote(column_of(table, VALID_TO).name)} IS NULL" if history else ""
+        )
         return int(backend.query(f"SELECT COUNT(*) FROM {target}{where}")[0][0])
 
     def delete(self, table: Table, file_ids: Collection[int] | None = None) -> int:
@@ -235,7 +245,7 @@ class Database:
         """Delete the rows of some of a delivery's records."""
         backend = self._backend
         target = self._existing(table.name, backend.find_for_writing(table.name))
-        owner, line = (backend.quote(_column(table, name).name) for name in (FILE_ID, LINE))
+        owner, line = (backend.quote(column_of(table, name).name) for name in (FILE_ID, LINE))
         delete = f"DELETE FROM {backend.qualified(target)} WHERE {owner} = {file_id:d} AND {line}"
         return sum(backend.change(f"{delete} IN ({some})") for some in listed_in_parts(lines))
 
@@ -305,14 +315,14 @@ class Database:
         options: UpsertOptions,
     ) -> Stages:
         if instant := options.instant:
-            rows = (_opened_at(frame, instant) for frame in rows)
+            rows = (opened_at(frame, instant) for frame in rows)
         stage = None
-        if load := self._prepare(table, _fitted(table, rows, file_id)):
+        if load := self._prepare(table, fitted(table, rows, file_id)):
             target, frames = load
             # A key's new row keeps what the database would not fill and the file does not give.
             others = (c for c in table.columns if c.name not in target.names and not c.has_default)
             carried = [c for c in others if c != table.column(VALID_TO)] if instant else []
-            columns = [_column(Table(table.name, target.columns), name) for name in key]
+            columns = [column_of(Table(table.name, target.columns), name) for name in key]
             stage = Stage.fill(self._backend, STAGE, target, frames, columns, carried)
             options = replace(options, absent=[*options.absent, *(c.name for c in carried)])
         deleted = self._stage_keys(f"{STAGE}_deleted", table, options.deleted, key)
@@ -322,8 +332,8 @@ class Database:
     def _stage_keys(
         self, name: str, table: Table, keys: Iterable["pl.DataFrame"], key: Sequence[str]
     ) -> Stage | None:
-        names = [_column(table, each).name for each in key]
-        frames = (_only(names, frame) for frame in _fitted(table, keys, 0))
+        names = [column_of(table, each).name for each in key]
+        frames = (only(names, frame) for frame in fitted(table, keys, 0))
         if not (load := self._prepare(table, frames)):
             return None
         return Stage.fill(self._backend, name, *load, load[0].columns)
@@ -338,71 +348,11 @@ class Database:
         target = self._for_writing(table)
         now = {column.name: column for column in target.columns}
         for name in first.columns:
-            if name not in now or not _same_limits(now[name], then[name]):
+            if name not in now or not same_limits(now[name], then[name]):
                 raise DatabaseFault(
                     f"table {table.name}, column {name}: it was changed or dropped after "
                     "the file was checked against it. Read the file again"
                 )
         columns = tuple(now[name] for name in first.columns)
-        rest = (_like(first.columns, frame) for frame in frames)
+        rest = (like(first.columns, frame) for frame in frames)
         return replace(target, columns=columns), chain([first], rest)
-
-
-def _column(table: Table, name: str) -> TableColumn:
-    if not (column := table.column(name)):
-        raise ConfigError(f"table {table.name} has no column {name} to load. Correct `columns`")
-    return column
-
-
-def _same_limits(now: TableColumn, then: TableColumn) -> bool:
-    """Only what decides whether a value would be altered on its way in."""
-    return now == then or now == replace(
-        then, native=now.native, nullable=now.nullable, has_default=now.has_default
-    )
-
-
-def _fitted(table: Table, rows: Iterable["pl.DataFrame"], file_id: int) -> Iterator["pl.DataFrame"]:
-    by_name = {column.name: column for column in table.columns}
-    return (_fit(table, by_name, frame, file_id) for frame in rows if frame.height)
-
-
-def _fit(
-    table: Table, by_name: Mapping[str, TableColumn], frame: "pl.DataFrame", file_id: int
-) -> "pl.DataFrame":
-    """The frame under the table's names, with `_file_id` and `_line` if the table has them."""
-    import polars as pl
-
-    fitted = []
-    for series in frame.iter_columns():
-        if series.name == LINE:
-            continue
-        column = by_name.get(series.name) or _column(table, series.name)
-        if series.dtype != column.type.dtype:
-            raise DatabaseFault(
-                f"table {table.name}, column {column.name}: it is {column.native}, but the values "
-                f"are {series.dtype}, and converting could change them. Read the file again"
-            )
-        fitted.append(series.alias(column.name))
-    ids = pl.Series(FILE_ID, [file_id], pl.Int64).new_from_index(0, frame.height)
-    for series in (ids, frame[LINE]):
-        if (origin := table.column(series.name)) and not origin.generated:
-            typed = series if origin.type == INTEGER else series.cast(origin.type.dtype)
-            fitted.append(typed.alias(origin.name))
-    return pl.DataFrame(fitted)
-
-
-def _opened_at(frame: "pl.DataFrame", instant: datetime) -> "pl.DataFrame":
-    import polars as pl
-
-    start = pl.Series(VALID_FROM, [instant], TIMESTAMPTZ.dtype).new_from_index(0, frame.height)
-    return frame.hstack([start])
-
-
-def _like(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
-    if sorted(frame.columns) != sorted(names):
-        raise DatabaseFault(f"one batch has the columns {names}, and another {frame.columns}")
-    return _only(names, frame)
-
-
-def _only(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
-    return type(frame)([frame.get_column(name) for name in names])

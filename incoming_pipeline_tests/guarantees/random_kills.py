@@ -24,14 +24,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from incoming_pipeline_tests.guarantees.forks import Forks
-from incoming_pipeline_tests.guarantees.stories import (
-    LANDINGS,
-    LOADS,
-    MODES,
-    REPAIRS,
-    Load,
-    act_and_die,
-)
+from incoming_pipeline_tests.guarantees.repair_stories import REPAIRS
+from incoming_pipeline_tests.guarantees.stories import LANDINGS, LOADS, MODES, Load, act_and_die
 from incoming_pipeline_tests.support import origins
 from incoming_pipeline_tests.support.processes import in_session
 from incoming_pipeline_tests.support.servers import MariaDBServer, PostgresServer

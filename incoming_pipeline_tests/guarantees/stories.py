@@ -1,24 +1,14 @@
-"""What `make crashes` kills: a load or a repair, in any mode, and what must hold afterwards."""
+"""What `make crashes` kills: a load, in any mode, and what must hold afterwards."""
 
 import time
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from threading import Timer
 
-from incoming_pipeline.commands import prune
-from incoming_pipeline.commands.fix import fix
-from incoming_pipeline.commands.migrate import migrate
-from incoming_pipeline.commands.recover import recover
-from incoming_pipeline.commands.replay import replay
-from incoming_pipeline.commands.skip_missing import skip_missing
-from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline.folders import fetched
 from incoming_pipeline.folders.layout import Folders
 from incoming_pipeline_tests.guarantees.moments import die, trap
 from incoming_pipeline_tests.guarantees.trial import Trial, digest
 from incoming_pipeline_tests.modes.shorthand import CHANGES, DATED
-from incoming_pipeline_tests.support.correcting import edit, export
 from incoming_pipeline_tests.support.site import COLUMNS
 
 KEYED = {"key": ["k"]}
@@ -45,10 +35,6 @@ _SESSIONS = {
     "AND backend_type = 'client backend'",
     "mysql+pymysql": "SELECT id FROM information_schema.processlist WHERE db = DATABASE()",
 }
-
-
-def yes(plan):
-    """Answers a command's question."""
 
 
 class Story(Trial):
@@ -220,215 +206,4 @@ class Group(Load):
     members = "ab"
 
 
-class Skip(Story):
-    has_rule = True
-
-    def prepare(self):
-        self.send_day(1, last=BAD)
-        self.load_days(2)
-
-    def act(self):
-        self.skip()
-
-    def landing(self):
-        return AFTER if self.statuses() == ["skipped"] else BEFORE
-
-    def is_done(self, landing):
-        return not self.blocked()
-
-    def finish(self):
-        self.require_end("skipped", "loaded")
-        assert self.files("Error") == [name_of(1), f"{name_of(1)}.rejects.csv"]
-
-
-class RetryWith(Skip):
-    def prepare(self):
-        super().prepare()
-        (self.root / "corrected.csv").write_text(self.content(1))
-        self.expect(self.content(1))
-
-    def act(self):
-        self.unblock(corrected=self.root / "corrected.csv")
-
-    def landing(self):
-        """It commits nothing. What counts is that the corrected file takes the original's place."""
-        assert self.statuses() == ["failed"]
-        return AFTER if self.holds(self.content(1)) else BEFORE
-
-    def finish(self):
-        self.require_end("loaded", "loaded")
-        assert self.files("Error") == [name_of(1)]
-
-    def _elsewhere(self, feed):
-        return {digest((self.root / "corrected.csv").read_bytes())}
-
-
-class SkipMissing(Story):
-    members = "ab"
-
-    def prepare(self):
-        for day, member in ((1, 0), (2, 0), (2, 1)):
-            self.send_day(day, member)
-
-    def act(self):
-        if self.blocked():
-            self.unblock()
-            self.run()
-        if name_of(1) in self.files("Input"):
-            skip_missing(self.project, self.name, "2026-01-01", "a test")
-
-    def landing(self):
-        return AFTER if "skipped" in self.statuses() else BEFORE
-
-    def is_done(self, landing):
-        return bool(self.files("Error")) and not self.blocked()
-
-    def finish(self):
-        self.retry()
-        loaded = [name for name, status in self.check_finished() if status == "loaded"]
-        assert (loaded, self.files("Error")) == ([name_of(2)] * 2, [name_of(1)])
-
-
-class Replay(Story):
-    def prepare(self):
-        self.load_days(1, 2, 3)
-
-    def act(self):
-        replay(self.project, self.name, yes, without=name_of(3))
-
-    def landing(self):
-        assert not self.blocked()
-        return AFTER if "undone" in self.statuses(at_rest=True) else BEFORE
-
-    def finish(self):
-        self.load_days(4)
-        self.require_end("loaded", "loaded", "undone", "loaded")
-
-
-class Undo(Replay):
-    modes = ("append",)
-
-    def act(self):
-        undo(self.project, self.name, name_of(3), yes)
-
-
-class Fix(Story):
-    has_rule = True
-
-    def prepare(self):
-        self.change(max_rejected=1)
-        self.send_day(1, last=BAD)
-        self.run()
-        edit(export(self, self.name), {"v": CORRECTED})
-
-    def act(self):
-        fix(self.project, self.name, self.root / "r.xlsx")
-
-    def landing(self):
-        assert (self.statuses(), self.blocked()) == (["loaded"], None)
-        return AFTER if self.is_corrected else BEFORE
-
-    def finish(self):
-        self.act()
-        self.require_end("loaded")
-        assert (self.is_corrected, len(self.files("Archive"))) == (True, 2)
-        assert self.problems(self.name) == []
-
-    def _database(self):
-        ledger, rows = super()._database()
-        corrections = [entry["status"] for entry in ledger if entry["file_name"] == "r.xlsx"]
-        assert corrections.count("loaded") <= 1, "a correction has loaded twice"
-        self.is_corrected = "loaded" in corrections
-        return [entry for entry in ledger if entry["file_name"] != "r.xlsx"], rows
-
-    def _paths(self, folder, feed):
-        return [path for path in super()._paths(folder, feed) if path.suffix != ".xlsx"]
-
-
-class Recover(Story):
-    def prepare(self):
-        self.load_days(1)
-        self.back_up(self.name)
-        self.load_days(2, 3)
-        self.restore(self.name)
-        self.load_days(4)
-        assert self.blocked()
-
-    def act(self):
-        recover(self.project, self.name)
-
-    def landing(self):
-        self.run()
-        loaded = self.statuses().count("loaded")
-        assert self.blocked() or loaded == 4, "the feed has gone on without its lost files"
-        return AFTER if loaded > 1 else BEFORE
-
-    def is_done(self, landing):
-        return not self.blocked()
-
-    def finish(self):
-        self.require_end(*["loaded"] * 4)
-        self.query(f"DROP TABLE kept{self.name}")
-
-
-class Migrate(Story):
-    def prepare(self):
-        self.load_days(1)
-        more = [{"name": name, "if_absent": None} for name in ("w", "x")]
-        self.change(columns=[*self.settings["columns"], *more])
-
-    def act(self):
-        migrate(self.project, self.project.feeds[self.name], yes)
-
-    def landing(self):
-        assert (self.statuses(at_rest=True), self.blocked()) == (["loaded"], None)
-        with suppress(Exception):
-            self.query(f"SELECT COUNT(w), COUNT(x) FROM {self.name}")
-            return AFTER
-        return BEFORE
-
-    def finish(self):
-        assert self.landing() == AFTER
-        self.load_days(2)
-        self.require_end("loaded", "loaded")
-
-
-class Prune(Story):
-    def prepare(self):
-        self.change(retain={"archives": "1d"})
-        self.load_days(1, 2, 3)
-
-    def act(self):
-        later = datetime.now(UTC) + timedelta(days=2)
-        for due in prune.plan(self.project, self.project.group_of(self.name), later):
-            prune.prune(self.project, due, later)
-
-    def landing(self):
-        assert (self.statuses(), self.problems(self.name)) == (["loaded"] * 3, [])
-        sql = f"SELECT COUNT(archive_pruned_at) FROM _incoming_files WHERE feed = '{self.name}'"
-        return AFTER if self.query(sql) == [(2,)] else BEFORE
-
-    def is_done(self, landing):
-        return len(self.files("Archive")) == 1
-
-    def finish(self):
-        assert (self.landing(), len(self.files("Archive"))) == (AFTER, 1)
-        self.load_days(4)
-        assert [status for _, status in self.check_finished(at_rest=False)] == ["loaded"] * 4
-
-    def _elsewhere(self, feed):
-        return {digest(self.content(day).encode()) for day in (1, 2)}
-
-
 LOADS = {"two files": Load, "a batch": Batch, "a file over 4 MB": Large, "a group": Group}
-REPAIRS = {
-    "retry --with": RetryWith,
-    "skip": Skip,
-    "skip --missing": SkipMissing,
-    "undo": Undo,
-    "replay": Replay,
-    "fix": Fix,
-    "recover": Recover,
-    "migrate": Migrate,
-    "prune": Prune,
-}

@@ -1,0 +1,73 @@
+"""Giving checked rows the names and columns of the table that they go to."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from incoming_pipeline.model.errors import ConfigError, DatabaseFault
+from incoming_pipeline.model.table import FILE_ID, LINE, VALID_FROM, Table, TableColumn
+from incoming_pipeline.model.types import INTEGER, TIMESTAMPTZ
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def column_of(table: Table, name: str) -> TableColumn:
+    if not (column := table.column(name)):
+        raise ConfigError(f"table {table.name} has no column {name} to load. Correct `columns`")
+    return column
+
+
+def same_limits(now: TableColumn, then: TableColumn) -> bool:
+    """Only what decides whether a value would be altered on its way in."""
+    return now == then or now == replace(
+        then, native=now.native, nullable=now.nullable, has_default=now.has_default
+    )
+
+
+def fitted(table: Table, rows: Iterable["pl.DataFrame"], file_id: int) -> Iterator["pl.DataFrame"]:
+    by_name = {column.name: column for column in table.columns}
+    return (_fit(table, by_name, frame, file_id) for frame in rows if frame.height)
+
+
+def _fit(
+    table: Table, by_name: Mapping[str, TableColumn], frame: "pl.DataFrame", file_id: int
+) -> "pl.DataFrame":
+    """The frame under the table's names, with `_file_id` and `_line` if the table has them."""
+    import polars as pl
+
+    columns = []
+    for series in frame.iter_columns():
+        if series.name == LINE:
+            continue
+        column = by_name.get(series.name) or column_of(table, series.name)
+        if series.dtype != column.type.dtype:
+            raise DatabaseFault(
+                f"table {table.name}, column {column.name}: it is {column.native}, but the values "
+                f"are {series.dtype}, and converting could change them. Read the file again"
+            )
+        columns.append(series.alias(column.name))
+    ids = pl.Series(FILE_ID, [file_id], pl.Int64).new_from_index(0, frame.height)
+    for series in (ids, frame[LINE]):
+        if (origin := table.column(series.name)) and not origin.generated:
+            typed = series if origin.type == INTEGER else series.cast(origin.type.dtype)
+            columns.append(typed.alias(origin.name))
+    return pl.DataFrame(columns)
+
+
+def opened_at(frame: "pl.DataFrame", instant: datetime) -> "pl.DataFrame":
+    import polars as pl
+
+    start = pl.Series(VALID_FROM, [instant], TIMESTAMPTZ.dtype).new_from_index(0, frame.height)
+    return frame.hstack([start])
+
+
+def like(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
+    if sorted(frame.columns) != sorted(names):
+        raise DatabaseFault(f"one batch has the columns {names}, and another {frame.columns}")
+    return only(names, frame)
+
+
+def only(names: list[str], frame: "pl.DataFrame") -> "pl.DataFrame":
+    return type(frame)([frame.get_column(name) for name in names])
