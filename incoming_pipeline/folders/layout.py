@@ -1,6 +1,5 @@
 """Where things are in a feed's folder."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +31,7 @@ class Folders:
         disk.make_folders(*self.all)
 
     def clear_work(self) -> None:
-        shutil.rmtree(self.work, ignore_errors=True)
+        disk.remove_folder(self.work)
         for folder in (self.returned, self.checksums):
             with suppress(OSError):
                 folder.rmdir()

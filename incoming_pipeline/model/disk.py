@@ -1,6 +1,7 @@
-"""Making what has been written outlast a power cut."""
+"""Changes to the disk that a power cut, or another process, cannot catch half done."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -33,3 +34,14 @@ def make_folders(*folders: Path) -> None:
     for above in dict.fromkeys(above for folder in missing for above in folder.parents):
         with suppress(OSError):  # This user may not read it, or it is mounted read-only.
             sync(above)
+
+
+def remove_folder(folder: Path) -> None:
+    """It leaves its name first, so that whoever reads there finds all of its files or none."""
+    doomed = folder.with_name(f"{folder.name}.tmp")
+    shutil.rmtree(doomed, ignore_errors=True)
+    try:
+        folder.rename(doomed)
+    except OSError:  # It is not there, or a full disk has no room for the name.
+        doomed = folder
+    shutil.rmtree(doomed, ignore_errors=True)

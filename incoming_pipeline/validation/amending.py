@@ -11,7 +11,7 @@ from incoming_pipeline.config import Column
 from incoming_pipeline.model.batch import TextBatch, no_rejects
 from incoming_pipeline.model.table import LINE, RESCUED
 from incoming_pipeline.validation.fill_down import FillDown
-from incoming_pipeline.validation.parts import Parts, with_lines, without_lines
+from incoming_pipeline.validation.parts import with_lines, without_lines
 from incoming_pipeline.validation.rejects import make_rejects
 from incoming_pipeline.validation.staged import Staged
 
@@ -178,7 +178,7 @@ class BeforeCorrections(Staged):
 
     @classmethod
     def of(cls, staged: Staged, closed: pl.DataFrame) -> Self:
-        parts = Parts(staged.folder)
+        parts = staged.parts
         for part in range(staged.batches):
             if (rows := parts.read("rows", part, [LINE])) is not None:
                 rows = without_lines(rows, parts.lines(part, "rejects", "withheld"))
@@ -191,7 +191,7 @@ class BeforeCorrections(Staged):
     @property
     def open_rejects(self) -> int:
         """Those that count against `max_rejected`."""
-        parts, closed = Parts(self.folder), self.closed["line"].implode()
+        parts, closed = self.parts, self.closed["line"].implode()
         lines = (parts.lines(part, "rejects").unique() for part in range(self.batches))
         return sum(int((~each.is_in(closed)).sum()) for each in lines)
 

@@ -8,7 +8,7 @@ from incoming_pipeline.model.sections import places
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.validation.convert import as_text
 from incoming_pipeline.validation.keys import withhold_alike
-from incoming_pipeline.validation.parts import Parts, without_lines
+from incoming_pipeline.validation.parts import without_lines
 from incoming_pipeline.validation.rejects import make_rejects
 from incoming_pipeline.validation.spill import Spill, by_key
 from incoming_pipeline.validation.staged import Staged
@@ -31,12 +31,12 @@ def withhold(members: Sequence[tuple[str, Staged]]) -> list[Staged]:
 
 def _own(staged: Staged) -> Staged:
     for part in range(staged.batches):
-        Parts(staged.folder).path("withheld", part).unlink(missing_ok=True)
+        staged.parts.path("withheld", part).unlink(missing_ok=True)
     return staged.recounted() if staged.withheld else staged
 
 
 def _withhold(staged: Staged, part: int, tainted: pl.DataFrame) -> None:
-    parts = Parts(staged.folder)
+    parts = staged.parts
     rows = without_lines(tainted, parts.lines(part, "rejects", "withheld"))
     if rows.height:
         assert staged.group_key
@@ -53,13 +53,13 @@ class _Keys:
             (member, part)
             for member, staged in enumerate(stages)
             for part in range(staged.batches)
-            if Parts(staged.folder).path("keys", part).exists()
+            if staged.parts.path("keys", part).exists()
         ]
         self._types = {staged.group_key.type for staged in stages if staged.group_key}
 
     def read(self, member: int, part: int) -> pl.DataFrame:
         """With the key as `same`, which is equal between members where the values are."""
-        keys = Parts(self._stages[member].folder).read("keys", part)
+        keys = self._stages[member].parts.read("keys", part)
         assert keys is not None
         same = keys["key"]
         if len(self._types) > 1:
@@ -72,8 +72,8 @@ class _Keys:
 
     def tainted(self, file_names: Sequence[str]) -> Iterator[tuple[tuple[int, int], pl.DataFrame]]:
         """For each member and part, the keys that have a reject, and `why`."""
-        folder = Parts(self._stages[0].folder).folder
-        paths = (Parts(self._stages[member].folder).path("keys", p) for member, p in self._places)
+        folder = self._stages[0].parts.folder
+        paths = (self._stages[member].parts.path("keys", p) for member, p in self._places)
         size, found = sum(path.stat().st_size for path in paths), Spill(folder / "tainted")
         files = pl.Series([file_names[member] for member, _ in self._places], dtype=pl.String)
         file = pl.lit(files).gather(pl.col("place"))
@@ -88,7 +88,7 @@ class _Keys:
 
     def _distinct(self) -> Iterator[pl.DataFrame]:
         for place, (member, part) in enumerate(self._places):
-            parts = Parts(self._stages[member].folder)
+            parts = self._stages[member].parts
             rejected = parts.lines(part, "rejects", "withheld").implode()
             line = pl.when(pl.col(LINE).is_in(rejected)).then(LINE)
             keys = self.read(member, part).select("same", rejected=line)

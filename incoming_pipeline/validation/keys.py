@@ -102,7 +102,7 @@ def withhold_alike(staged: Staged) -> Staged:
     before = 0
     # Again, since a transform may have given a withheld record rows with other values.
     while staged.together and staged.counts.rejected > before:
-        parts, before = Parts(staged.folder), staged.counts.rejected
+        parts, before = staged.parts, staged.counts.rejected
         for part, alike in _sharing_with_rejects(staged):
             rejected = parts.lines(part, "rejects", "withheld").implode()
             alike = alike.filter(~_LINE.is_in(rejected)).unique("line", maintain_order=True)
@@ -124,7 +124,7 @@ def key_texts(rows: pl.DataFrame, columns: int) -> pl.Series:
 
 def _sharing_with_rejects(staged: Staged) -> Iterator[tuple[int, pl.DataFrame]]:
     """By part: the `numbered` keys that have a reject, with its line as `rejected`."""
-    parts, key = Parts(staged.folder), [f"k{number}" for number in range(len(staged.together))]
+    parts, key = staged.parts, [f"k{number}" for number in range(len(staged.together))]
     distinct, found = Spill(parts.folder / "distinct"), Spill(parts.folder / "alike")
     for part in range(staged.batches):
         if (keys := parts.keys(part, staged.together)) is not None:

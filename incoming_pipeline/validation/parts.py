@@ -1,13 +1,16 @@
 """The Arrow files of a validated file: up to one of each kind for each batch."""
 
-import shutil
+import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import polars as pl
 
+from incoming_pipeline.model import disk
 from incoming_pipeline.model.batch import no_rejects
+from incoming_pipeline.model.errors import IncomingError
 from incoming_pipeline.model.table import LINE
 from incoming_pipeline.validation.columns import find_name
 from incoming_pipeline.validation.rejects import bounded
@@ -24,14 +27,20 @@ Kind = Literal[
 ROW = "row"
 
 
+@dataclass(frozen=True)
 class Parts:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder / "parts"
+    folder: Path
+    """No other validation has its name. So while it stands, a missing file was never written."""
 
-    def start(self) -> None:
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
-        self.folder.mkdir(parents=True)
+    @classmethod
+    def new(cls, scratch: Path) -> Self:
+        disk.remove_folder(scratch / "parts")
+        folder = scratch / "parts" / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        return cls(folder)
+
+    def sizes(self) -> dict[str, int]:
+        return {path.name: path.stat().st_size for path in self.folder.glob("*.arrow")}
 
     def path(self, kind: Kind, part: int) -> Path:
         return self.folder / f"{kind}-{part}.arrow"
@@ -44,6 +53,11 @@ class Parts:
     def read(self, kind: Kind, part: int, columns: list[str] | None = None) -> pl.DataFrame | None:
         path = self.path(kind, part)
         if not path.exists():
+            if not self.folder.exists():
+                raise IncomingError(
+                    f"its validated rows were deleted from {self.folder.parents[1]} before they "
+                    "loaded, by a person or by a run that the feed's lock did not keep out."
+                )
             return None
         with path.open("rb") as file:  # by name, Polars would take the folder's for a glob
             return pl.read_ipc(file, columns=columns)

@@ -18,7 +18,7 @@ HASHES_IN_MEMORY = 4_000_000
 
 def reject_repeats(staged: Staged, names: Sequence[str]) -> None:
     """Reject each row after the first that has these columns' values."""
-    parts, key = Parts(staged.folder), _aliases(names)
+    parts, key = staged.parts, _aliases(names)
 
     def read(part: int) -> pl.DataFrame | None:
         rows = parts.standing(part)
@@ -32,7 +32,7 @@ def reject_repeats(staged: Staged, names: Sequence[str]) -> None:
 
 def settle_repeated_keys(staged: Staged, names: Sequence[str], *, last_decides: bool) -> None:
     """Leave one row of each key standing. Unless the last decides, they must all agree."""
-    parts, key = Parts(staged.folder), _aliases(names)
+    parts, key = staged.parts, _aliases(names)
     repeated = _repeated(staged, names, lambda part: parts.read("rows", part))
     if last_decides:
         is_last = (pl.col("last") == _LINE) & pl.struct(key).is_last_distinct()
@@ -68,7 +68,7 @@ def _repeated(
     staged: Staged, names: Sequence[str], read: Callable[[int], pl.DataFrame | None]
 ) -> Iterator[tuple[int, pl.DataFrame]]:
     """By part, the rows whose values are repeated, with the `first`, `second` and `last` lines."""
-    folder, key = Parts(staged.folder).folder, _aliases(names)
+    folder, key = staged.parts.folder, _aliases(names)
     if staged.counts.read <= HASHES_IN_MEMORY and _have_distinct_hashes(staged, names, read):
         return
     seen, repeated = Spill(folder / "seen"), Spill(folder / "repeated")

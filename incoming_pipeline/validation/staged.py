@@ -22,7 +22,7 @@ from incoming_pipeline.validation.parts import (
 from incoming_pipeline.validation.rejects import bounded, write_csv
 
 SUMMARY = "staged.json"
-_VERSION = 4
+_VERSION = 5
 _REJECTS_AT_ONCE = 10_000
 _REASON_BEFORE_PLACE = 780
 
@@ -30,6 +30,7 @@ _REASON_BEFORE_PLACE = 780
 @dataclass(frozen=True)
 class Staged:
     folder: Path
+    parts: Parts
     batches: int
     counts: Counts
     withheld: int = 0
@@ -60,11 +61,15 @@ class Staged:
             saved = json.loads((folder / SUMMARY).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
+        if saved["version"] != _VERSION:
+            return None
+        parts = Parts(folder / saved["parts"])
         # Nothing here is synced, so a power cut can leave the summary without its data.
-        if saved["version"] != _VERSION or saved["sizes"] != _sizes(folder):
+        if not parts.folder.exists() or saved["sizes"] != parts.sizes():
             return None
         return cls(
             folder,
+            parts,
             saved["batches"],
             Counts(**saved["counts"]),
             saved["withheld"],
@@ -83,7 +88,8 @@ class Staged:
     def save(self) -> Self:
         summary = {
             "version": _VERSION,
-            "sizes": _sizes(self.folder),
+            "parts": str(self.parts.folder.relative_to(self.folder)),
+            "sizes": self.parts.sizes(),
             "batches": self.batches,
             "counts": asdict(self.counts),
             "withheld": self.withheld,
@@ -103,7 +109,7 @@ class Staged:
 
     def recounted(self) -> Self:
         """With the rejects and repeats that its parts have now."""
-        parts, rejected, withheld, repeats = Parts(self.folder), 0, 0, 0
+        parts, rejected, withheld, repeats = self.parts, 0, 0, 0
         for part in range(self.batches):
             lines = parts.lines(part, "rejects", "withheld")
             rejected += lines.n_unique()
@@ -121,22 +127,21 @@ class Staged:
         return (columns_named(rows, key) for rows in self._passing(deletes=True))
 
     def rejected_keys(self, key: Sequence[str]) -> Iterator[pl.DataFrame]:
-        parts = Parts(self.folder)
         for part in range(self.batches if self.counts.rejected else 0):
-            lines = parts.lines(part, "rejects", "withheld")
-            if len(lines) and (keys := parts.keys(part, key)) is not None:
+            lines = self.parts.lines(part, "rejects", "withheld")
+            if len(lines) and (keys := self.parts.keys(part, key)) is not None:
                 yield with_lines(keys, lines)
 
     def distinct_values(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Those of its rows or, for a file that has no records, those in its name."""
-        if (named := Parts(self.folder).read("named", 0)) is not None:
+        if (named := self.parts.read("named", 0)) is not None:
             yield named
         for rows in self.rows():
             values = columns_named(rows, names)
             yield values.filter(numbered(values).drop("line").to_struct().is_first_distinct())
 
     def _passing(self, *, deletes: bool) -> Iterator[pl.DataFrame]:
-        parts = Parts(self.folder)
+        parts = self.parts
         for part in range(self.batches):
             lines = parts.lines(part, "deletes")
             if (deletes and lines.is_empty()) or (rows := parts.standing(part)) is None:
@@ -155,9 +160,8 @@ class Staged:
         return (bounded(frame.with_columns(reason=reason)) for frame in rejects)
 
     def plain_rejects(self) -> Iterator[pl.DataFrame]:
-        parts = Parts(self.folder)
         for part in range(self.batches):
-            kinds = (parts.read("rejects", part), parts.read("withheld", part))
+            kinds = (self.parts.read("rejects", part), self.parts.read("withheld", part))
             if found := [frame for frame in kinds if frame is not None]:
                 rejects = pl.concat(found).with_columns(pl.col("record").forward_fill())
                 yield from rejects.sort("line", maintain_order=True).iter_slices(_REJECTS_AT_ONCE)
@@ -168,7 +172,3 @@ class Staged:
 
 def _column(name: str, type: str) -> Column:
     return Column(name=name, type=ColumnType.parse(type))
-
-
-def _sizes(folder: Path) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in Parts(folder).folder.glob("*.arrow")}

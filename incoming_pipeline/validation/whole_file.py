@@ -86,8 +86,7 @@ class _File:
         on_rows: RowSink | None,
     ) -> None:
         self._feed, self._validator, self._folder, self._on_rows = feed, validator, folder, on_rows
-        self._parts = Parts(folder)
-        self._parts.start()
+        self._parts = Parts.new(folder)
         self._sums = Sums(feed, columns)
         by_name = {column.name: column for column in columns}
         self._key = by_name[find_name(group_key, by_name, "The group's key")] if group_key else None
@@ -139,6 +138,7 @@ class _File:
         counts = Counts(self._read - self._rejected - self._skipped, self._rejected, self._skipped)
         staged = Staged(
             self._folder,
+            self._parts,
             self._batches,
             counts,
             notes=(*self._notes,),

@@ -10,7 +10,7 @@ from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.delivery.work import LARGE_FILE
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked
 from incoming_pipeline_tests.guarantees.moments import AFTER_COMMIT, trap
-from incoming_pipeline_tests.guarantees.trial import Trial, each_moment, killed
+from incoming_pipeline_tests.guarantees.trial import Trial, disturbed, each_moment, killed
 from incoming_pipeline_tests.support.site import csv
 
 BOTH_LOADED = [("a1.csv", "loaded"), ("a2.csv", "loaded")]
@@ -72,6 +72,23 @@ def test_a_kill_never_hides_that_a_file_grew_after_its_commit(forks, tmp_path, s
         assert trial.files("Error") == ["a1.csv"]
         undo(trial.project, trial.name, "a1.csv", lambda plan: None)
         assert trial.keys(trial.name) == []
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_validated_rows_that_are_deleted_never_load_as_an_empty_file(tmp_path, sqlite_url, mode):
+    def prepare(trial):
+        trial.send("a1.csv", csv(1, 2))
+
+    def delete(trial):
+        shutil.rmtree(trial.path("Process") / ".work", ignore_errors=True)
+
+    reasons = []
+    trials = each_moment(tmp_path, sqlite_url, mode=mode, on_failure="continue")
+    for trial in disturbed(prepare, delete, trials):
+        reasons.append(trial.check_stopped() or "")
+        trial.retry()
+        assert trial.check_finished() == [("a1.csv", "loaded")]
+    assert any("a1.csv: its validated rows were deleted" in reason for reason in reasons)
 
 
 @pytest.fixture

@@ -42,7 +42,8 @@ def test_our_event_log_keeps_what_dagsters_own_does(site, dagster):
     with dg.DagsterInstance.from_config(str(dagster_home(other.project))) as instance:
         assert isinstance(instance.event_log_storage, QuickEventLog)
         ours = load_backlog(Deployment(other, instance))
-    assert ours == load_backlog(dagster) == ([NAMES] * 4, ["a5.csv"] * 4, [NAMES] * 4, 20)
+    events = 4 * len(NAMES) + 1  # The last is the table's.
+    assert ours == load_backlog(dagster) == ([NAMES] * 4, ["a5.csv"] * 4, [NAMES] * 4, events)
 
 
 def test_a_users_instance_is_not_patched(site, dagster, monkeypatch):

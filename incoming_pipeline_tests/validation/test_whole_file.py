@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from incoming_pipeline.model.errors import FileFault
+from incoming_pipeline.model.errors import FileFault, IncomingError
 from incoming_pipeline.validation import Staged, batches, streams
 from incoming_pipeline_tests.support.feeds import make_feed
 from incoming_pipeline_tests.validation.staging import batch_of, lines, loaded, rejected, stage
@@ -151,6 +151,13 @@ def test_a_stage_that_lost_data_is_not_opened(tmp_path):
     staged = stage(tmp_path, ["1"], columns=N)
     next(staged.folder.rglob("*.arrow")).write_bytes(b"")
     assert Staged.open(staged.folder) is None
+
+
+def test_a_stage_never_reads_the_files_of_one_that_took_its_place(tmp_path):
+    first = stage(tmp_path, ["1"], columns=N)
+    assert loaded(stage(tmp_path, ["2"], columns=N)) == [(2,)]
+    with pytest.raises(IncomingError, match="validated rows were deleted"):
+        loaded(first)
 
 
 def test_streamed_rows_are_handed_over_and_not_kept(tmp_path):
