@@ -15,7 +15,7 @@ dev: $(READY)  ## Open the Dagster UI on the example
 test: lint  ## Every check
 	$(BIN)/pytest -n auto --dist loadgroup
 
-quick: $(READY)  ## The tests that start no server, browser or daemon
+quick: $(READY)  ## The tests that are not marked slow
 	$(BIN)/pytest -n auto --dist loadgroup -m "not slow"
 
 crashes: $(READY)  ## 2,000 kills at random instants, over every database, origin, mode and repair

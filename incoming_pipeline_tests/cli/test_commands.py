@@ -17,6 +17,8 @@ from incoming_pipeline_tests.databases.shorthand import wait_until
 from incoming_pipeline_tests.support.site import COLUMNS, clean_environment, csv
 from incoming_pipeline_tests.support.sql import plain_connection
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_mistake_in_the_configuration_exits_2_with_its_line(site):
     (site.root / "feeds.yaml").write_text("feeds:\n  f:\n    patern: x\n")
@@ -115,7 +117,6 @@ def test_a_duckdb_file_held_by_another_program_is_waited_for(site):
         assert (run.result().returncode, site.keys()) == (0, [1, 2])
 
 
-@pytest.mark.slow
 def test_three_runs_started_together_load_each_row_once_in_order(site):
     names = ["f", "g", "h", "i", "j"]
     site.configure(feeds={name: {"columns": COLUMNS} for name in names})
@@ -143,7 +144,6 @@ def note(frame, name):
 """
 
 
-@pytest.mark.slow
 def test_feeds_load_side_by_side_up_to_the_limit(site):
     (site.root / "overlap.py").write_text(OVERLAP)
     feeds = {name: {"params": {"name": name}} for name in "abcd"}
@@ -158,7 +158,6 @@ def test_feeds_load_side_by_side_up_to_the_limit(site):
         assert runs.execute("SELECT status FROM runs").fetchall() == [("SUCCESS",)] * 4
 
 
-@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_the_results(site):
     site.feed().drop("a.csv", csv(1))
     terminal, other_end = pty.openpty()
@@ -202,7 +201,6 @@ def press_ctrl_c(run, after):
     return run.returncode
 
 
-@pytest.mark.slow
 def test_ctrl_c_cancels_endless_sql_and_retry_does_not_wait_for_it(anywhere):
     [endless] = (sql for kind, sql in ENDLESS.items() if anywhere.url.startswith(kind))
     anywhere.feed(after_sql=endless).drop("a.csv", csv(1))
@@ -213,7 +211,6 @@ def test_ctrl_c_cancels_endless_sql_and_retry_does_not_wait_for_it(anywhere):
     assert anywhere.keys() == [1]
 
 
-@pytest.mark.slow
 def test_ctrl_c_leaves_the_rest_of_a_backlog_waiting(site):
     (site.root / "slow.py").write_text(
         "import time\ndef wait(f):\n    time.sleep(1)\n    return f\n"

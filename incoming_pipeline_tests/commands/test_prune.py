@@ -16,6 +16,8 @@ from incoming_pipeline_tests.support.correcting import correct, edit, export
 from incoming_pipeline_tests.support.pruning import RETAIN, archived, marks, prune_after
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def site(tmp_path):
@@ -231,7 +233,6 @@ def test_after_load_never_deletes_the_last_copy(site, folder_partner):
     assert (folder_partner.names(), site.notices()) == (["done/a.csv"], [])
 
 
-@pytest.mark.slow
 def test_the_command_asks_first_and_one_feeds_failure_holds_up_no_other(site):
     three_files(site)
     own = {"columns": COLUMNS, "retain": {"archives": "0s", "rejects": "0s"}}

@@ -14,6 +14,8 @@ from incoming_pipeline.commands.replay import replay
 from incoming_pipeline_tests.support.correcting import correct, edit, export, rows_in
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
+pytestmark = pytest.mark.slow
+
 K, V = COLUMNS
 AWKWARD = [
     "=1+1",
@@ -65,7 +67,6 @@ def test_no_value_becomes_a_formula_and_none_is_cut_on_its_way_back(site):
     assert site.query("SELECT v FROM f ORDER BY _line") == [(text,) for text in AWKWARD]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("saved_as", ["xlsx", "csv:Text - txt - csv (StarCalc):44,34,76"])
 def test_it_survives_being_saved_by_a_spreadsheet(site, libreoffice, saved_as):
     [path] = libreoffice([with_awkward_rejects(site)], saved_as)

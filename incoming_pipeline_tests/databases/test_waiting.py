@@ -23,6 +23,8 @@ from incoming_pipeline_tests.databases.shorthand import (
 )
 from incoming_pipeline_tests.support.sql import plain_connection, query
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = {
     "duckdb": "INSERT INTO t (a) SELECT max(hash(range)) % 2 FROM range(1000000000000000)",
     "sqlite": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) "
@@ -146,7 +148,6 @@ def test_a_wait_that_runs_out_names_the_holder_and_changes_nothing(url, told, ti
     assert query(url, "SELECT * FROM _incoming_files") == []
 
 
-@pytest.mark.slow
 def test_a_locked_table_is_a_wait_for_those_who_only_look(server):
     url = server.new_database()
     query(url, "CREATE TABLE t (a INT)")
@@ -204,7 +205,6 @@ def test_with_a_timeout_our_own_load_is_not_waited_for_longer(url):
             load(url, timeout=1)
 
 
-@pytest.mark.slow
 def test_a_tables_lock_ends_with_its_transaction_and_covers_no_other_table(server):
     url = server.new_database()
     with opened(url) as first, opened(url, timeout=20) as second:
@@ -244,7 +244,6 @@ def test_a_handlers_own_work_is_no_statement(url):
         assert select(db, "SELECT a FROM t") == [(1,)]
 
 
-@pytest.mark.slow
 def test_a_server_that_stops_answering_is_given_up_on(mariadb_server, mariadb_url):
     with opened(mariadb_url, timeout=1) as db:
         os.kill(mariadb_server.process.pid, signal.SIGSTOP)
@@ -255,7 +254,6 @@ def test_a_server_that_stops_answering_is_given_up_on(mariadb_server, mariadb_ur
             os.kill(mariadb_server.process.pid, signal.SIGCONT)
 
 
-@pytest.mark.slow
 def test_a_killed_runs_statement_does_not_hold_up_its_successor(server):
     url = server.new_database()
     query(url, "CREATE TABLE t (a INT)")

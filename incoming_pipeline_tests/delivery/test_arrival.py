@@ -14,6 +14,8 @@ from incoming_pipeline.status.deadlines import last_two
 from incoming_pipeline.status.feed_state import feed_state
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 SEQUENCE = {"sequence_in_name": r"_(\d+)"}
 
 

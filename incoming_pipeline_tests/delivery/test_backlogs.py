@@ -10,6 +10,8 @@ from incoming_pipeline.delivery import batch
 from incoming_pipeline_tests.guarantees.moments import COMMIT, trap
 from incoming_pipeline_tests.support.site import csv
 
+pytestmark = pytest.mark.slow
+
 
 def send(site, count=6, **contents):
     for number in range(1, count + 1):

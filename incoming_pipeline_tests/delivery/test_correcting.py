@@ -9,6 +9,8 @@ from incoming_pipeline.model.errors import FileFault, Refused
 from incoming_pipeline_tests.support.correcting import correct, edit, export, rows_in
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
+pytestmark = pytest.mark.slow
+
 K, V = COLUMNS
 N = {"name": "n", "type": "integer"}
 OPERATION = {"column": "op", "upsert": ["U"], "delete": ["D"]}
@@ -295,7 +297,6 @@ def test_a_lost_correction_that_is_not_applied_is_recorded_as_skipped(site, comm
     assert (site.keys(), site.problems()) == ([1, 0], [])
 
 
-@pytest.mark.slow
 def test_the_commands_say_what_stays_open_and_exit_1(site):
     lenient(site).load("a.csv", csv("x", "y"))
     written = site.command("rejects", "f", "a.csv", "--out", "r.xlsx")

@@ -15,6 +15,8 @@ from incoming_pipeline.model.errors import FileFault, Refused
 from incoming_pipeline_tests.support.correcting import correct, edit, export, rows_in
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
+pytestmark = pytest.mark.slow
+
 K, V = COLUMNS
 N = {"name": "n", "type": "integer"}
 

@@ -10,6 +10,8 @@ from incoming_pipeline.commands.load import loading
 from incoming_pipeline.delivery.states import Step
 from incoming_pipeline_tests.support.site import csv
 
+pytestmark = pytest.mark.slow
+
 ROWS = 20_000
 
 
@@ -82,7 +84,6 @@ def test_a_run_that_ends_after_validation_commits_nothing_and_the_next_loads_all
     assert count(site) == ROWS
 
 
-@pytest.mark.slow
 def test_steps_taken_ahead_of_dagster_belong_to_its_run_and_fail_in_it(site):
     site.feed(on_failure="continue").drop("a.csv", large("bad,x\n"))
     site.drop("b.csv", large())

@@ -7,6 +7,8 @@ from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
+pytestmark = pytest.mark.slow
+
 K, V = COLUMNS
 
 
@@ -133,7 +135,6 @@ def test_a_table_that_changes_while_the_question_is_open_is_left_alone(sqlite):
         migrated(sqlite.feed(extra_columns="rescue"), lambda plan: migrated(sqlite))
 
 
-@pytest.mark.slow
 def test_the_command_asks_and_takes_a_group(sqlite):
     def configure(**more):
         feeds = {name: {"columns": COLUMNS, **more} for name in "fg"}

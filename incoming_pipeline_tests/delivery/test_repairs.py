@@ -13,6 +13,8 @@ from incoming_pipeline.delivery.work import lock_feed
 from incoming_pipeline.model.errors import ConfigError, Refused
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def agree(plan):
     assert plan

@@ -11,6 +11,8 @@ from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
 from incoming_pipeline_tests.support.site import COLUMNS, Site, csv
 
+pytestmark = pytest.mark.slow
+
 
 def agree(plan):
     assert plan

@@ -7,6 +7,8 @@ from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import FileFault, Refused
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def agree(plan):
     assert plan

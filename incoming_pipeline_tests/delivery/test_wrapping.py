@@ -15,6 +15,8 @@ from incoming_pipeline_tests.support.correcting import correct
 from incoming_pipeline_tests.support.openpgp import PASSPHRASE
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def digest(content, algorithm="sha256"):
     return hashlib.new(

@@ -8,10 +8,13 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import pytest
 from hypothesis import strategies as st
 
 from incoming_pipeline_tests.fuzzing.harness import damage, damaged, fuzzed
 from incoming_pipeline_tests.validation.test_numbers import read
+
+pytestmark = pytest.mark.slow
 
 REJECT = "reject"
 ROUNDINGS = {"half_up": "ROUND_HALF_UP", "half_even": "ROUND_HALF_EVEN", "down": "ROUND_DOWN"}

@@ -5,10 +5,13 @@ import io
 import re
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import strategies as st
 
 from incoming_pipeline_tests.fuzzing.harness import damage, damaged, fuzzed, joined, or_refusal
 from incoming_pipeline_tests.readers.reading import in_chunks_of, read_path
+
+pytestmark = pytest.mark.slow
 
 # Files are made with a comma and a double quote, which a dialect then swaps for its own.
 PIECES = [*'ab1 ,,""\n\r\t#^$é😀', "\r\n", '""', '","', '"\n', "x^", "\\", "\\\\", '\\"', "\\,"]

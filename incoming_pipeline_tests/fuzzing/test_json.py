@@ -3,11 +3,14 @@
 import json
 import re
 
+import pytest
 from hypothesis import strategies as st
 
 from incoming_pipeline_tests.fuzzing.harness import damage, damaged, fuzzed, joined, or_refusal
 from incoming_pipeline_tests.readers.reading import in_chunks_of
 from incoming_pipeline_tests.readers.workbooks import batches_of
+
+pytestmark = pytest.mark.slow
 
 PATHS = ("k", "qty", "c.id")
 COLUMNS = [{"name": path.replace(".", "_"), "source": path} for path in PATHS]

@@ -10,6 +10,7 @@ from functools import cache
 from unittest.mock import patch
 
 import openpyxl
+import pytest
 import xlsxwriter
 from hypothesis import strategies as st
 from openpyxl.utils.escape import unescape
@@ -18,6 +19,8 @@ from incoming_pipeline.readers.xlsx import scan
 from incoming_pipeline.readers.xlsx.part import NAMESPACES
 from incoming_pipeline.readers.xlsx.workbook import xlsx_workbook
 from incoming_pipeline_tests.fuzzing.harness import damage, damaged, fuzzed, joined, or_refusal
+
+pytestmark = pytest.mark.slow
 
 SHEET, STRINGS = "xl/worksheets/sheet1.xml", "xl/sharedStrings.xml"
 FORMATS = ["0.00", "yyyy-mm-dd hh:mm:ss", "h:mm:ss", "[h]:mm:ss"]

@@ -22,6 +22,8 @@ from incoming_pipeline_tests.modes.shorthand import (
 from incoming_pipeline_tests.support.correcting import edit, export, rows_in
 from incoming_pipeline_tests.support.site import Site
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"upsert": UPSERT, "snapshot": SNAPSHOT, "changes": CHANGES, "replace_by": REPLACE_BY}
 LENIENT = {"max_rejected": "100%", "max_removed": "100%", "on_duplicate": "load", **DATED}
 VALUES = [1, 1, 1, 2, 2, None, model.BAD]
@@ -102,7 +104,6 @@ class Story:
         assert self.site.problems() == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "history"),
     [(m, h) for m in SETTINGS for h in (False, True) if (m, h) != ("replace_by", True)],
@@ -112,6 +113,5 @@ def test_the_table_is_the_models_as_of_every_date(tmp_path, mode, history):
     Story(site, mode, history, f"{mode} {history}").tell(14)
 
 
-@pytest.mark.slow
 def test_so_it_is_on_every_database(anywhere):
     Story(anywhere, "snapshot", True, anywhere.url.partition(":")[0]).tell(10)

@@ -1,5 +1,7 @@
 """The modes after a restore, a correction or a change of settings."""
 
+import pytest
+
 from incoming_pipeline.commands.migrate import migrate
 from incoming_pipeline_tests.modes.shorthand import (
     CHANGES,
@@ -14,6 +16,8 @@ from incoming_pipeline_tests.modes.shorthand import (
     replayed,
     rows,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_lost_snapshot_is_missed_though_an_overwritten_one_had_its_bytes(site):

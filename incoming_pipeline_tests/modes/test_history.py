@@ -22,6 +22,8 @@ from incoming_pipeline_tests.modes.shorthand import (
     rows,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_change_closes_a_row_and_opens_another_and_a_delete_closes_it(anywhere):
     anywhere.feed(**SNAPSHOT | {"columns": [K, V, DAY]}, **HISTORY, max_rejected=1)

@@ -18,6 +18,8 @@ from incoming_pipeline_tests.modes.shorthand import (
 from incoming_pipeline_tests.support.pruning import RETAIN, prune_after
 from incoming_pipeline_tests.support.site import Site
 
+pytestmark = pytest.mark.slow
+
 APPEND = {"columns": [K, V]}
 REPLACE = APPEND | {"mode": "replace"}
 OPTIONAL = UPSERT | {"columns": [K, V | {"if_absent": 0}]}

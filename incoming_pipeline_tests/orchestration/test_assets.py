@@ -16,6 +16,8 @@ from incoming_pipeline_tests.orchestration.deployment import (
 )
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 MARKDOWN = "![x](y) <b>*z*"
 
 

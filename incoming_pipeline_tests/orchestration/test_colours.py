@@ -9,6 +9,8 @@ from incoming_pipeline.orchestration.wording import as_markdown
 from incoming_pipeline_tests.orchestration.deployment import ASSETS, failure, key, values
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 BACKFILL = {"dagster/backfill": "abc"}
 
 

@@ -9,6 +9,8 @@ import pytest
 import incoming_pipeline
 from incoming_pipeline_tests.support.site import clean_environment, csv
 
+pytestmark = pytest.mark.slow
+
 COMPONENT = "type: incoming_pipeline.IncomingComponent\nattributes:\n  config: feeds.yaml\n"
 DEFINITIONS = """\
 from pathlib import Path
@@ -30,7 +32,6 @@ root_module = "mine"
 """
 
 
-@pytest.mark.slow
 def test_dg_loads_a_file_through_the_component(site):
     site.feed().drop("a.csv", csv(1, 2))
     for name, text in {

@@ -11,6 +11,8 @@ from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.orchestration import runs
 from incoming_pipeline_tests.support.site import csv
 
+pytestmark = pytest.mark.slow
+
 Status = dg.DagsterRunStatus
 
 

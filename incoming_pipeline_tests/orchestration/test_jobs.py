@@ -1,10 +1,13 @@
 """The retry, skip and process jobs, and the files that follow a run's own."""
 
+import pytest
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run
 
 from incoming_pipeline_tests.orchestration.deployment import ASSETS, failure
 from incoming_pipeline_tests.support.site import csv
+
+pytestmark = pytest.mark.slow
 
 RULE = {"pattern": "*.tsv", "sql": "INSERT INTO seen VALUES (:file_name)"}
 

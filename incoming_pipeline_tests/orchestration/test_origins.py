@@ -9,6 +9,8 @@ from incoming_pipeline.orchestration import origins, runs
 from incoming_pipeline_tests.orchestration.deployment import failure
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 SENSOR = "incoming_origins"
 
 
@@ -68,7 +70,6 @@ def test_a_fetch_under_way_holds_up_no_load_and_a_dead_one_is_freed(
     assert dagster.tick(SENSOR).run_requests
 
 
-@pytest.mark.slow
 def test_an_origin_that_never_answers_holds_up_no_other(
     site, dagster, folder_partner, sftp_partner, silent_port, monkeypatch
 ):

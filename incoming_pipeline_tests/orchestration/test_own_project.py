@@ -13,6 +13,8 @@ import pytest
 from incoming_pipeline_tests.orchestration.deployment import ASSETS, Deployment, key
 from incoming_pipeline_tests.support.site import clean_environment
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[2]
 ROWS = [(101, 1), (104, 3), (102, 2)]
 
@@ -85,7 +87,6 @@ def test_a_users_eager_asset_follows_each_load_whatever_was_skipped(example, dag
     assert example.ledger("status") == [("loaded",), ("skipped",), ("loaded",), ("duplicate",)]
 
 
-@pytest.mark.slow
 def test_dagsters_own_command_loads_a_waiting_file_and_only_once(example):
     run(example, documented("sh"))
     assert "Online1.csv had finished already" in run(example, documented("sh")).stderr
@@ -94,7 +95,6 @@ def test_dagsters_own_command_loads_a_waiting_file_and_only_once(example):
     assert len(example.names("Archive", "online")) == 1
 
 
-@pytest.mark.slow
 def test_dagster_finds_the_example_from_the_top_of_the_checkout(site):
     (site.root / "data").mkdir()
     for name in ("pyproject.toml", "workspace.yaml", "dagster.yaml", "data/feeds.yaml"):
@@ -102,7 +102,6 @@ def test_dagster_finds_the_example_from_the_top_of_the_checkout(site):
     assert "Job: online_job" in run(site, "dagster job list").stdout
 
 
-@pytest.mark.slow
 def test_under_a_users_executor_each_step_has_a_process_of_its_own(example, dagster):
     command = "dagster asset materialize -f mine.py --select group:online --partition Online1.csv"
     run(example, command, DAGSTER_HOME=str(example.root / ".incoming"))

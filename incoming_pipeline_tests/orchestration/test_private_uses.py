@@ -12,6 +12,8 @@ from incoming_pipeline.orchestration.instance import open_instance
 from incoming_pipeline_tests.orchestration.deployment import ASSETS, Deployment, key
 from incoming_pipeline_tests.support.site import Site, csv
 
+pytestmark = pytest.mark.slow
+
 NAMES = [f"a{number}.csv" for number in range(1, 6)]
 
 
@@ -88,7 +90,6 @@ def test_a_failure_is_forgotten_with_no_materialization_and_a_hidden_check_is_fo
     assert dagster.check("f/validated_frame", "valid").status == "FAILED"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 50_000], ids=["small", "large"])
 def test_dagsters_duckdb_resource_supplies_the_connection_of_a_run(site, rows):
     site.feed(after_sql="CREATE TABLE agent AS SELECT current_setting('custom_user_agent')")

@@ -15,6 +15,8 @@ from incoming_pipeline.orchestration import requests
 from incoming_pipeline_tests.orchestration.deployment import failure
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 Status = dg.DagsterRunStatus
 NEW_YEAR = "0 0 1 1 *"
 

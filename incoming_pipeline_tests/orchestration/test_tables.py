@@ -12,6 +12,8 @@ from incoming_pipeline_tests.orchestration.deployment import key, values
 from incoming_pipeline_tests.support.correcting import correct
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def changes(dagster, asset="f/table"):
     dagster.update()
@@ -109,7 +111,6 @@ def die(*_):
     raise KeyboardInterrupt
 
 
-@pytest.mark.slow
 def test_the_command_line_tells_dagster_at_once_and_only_of_a_change(site, dagster):
     site.feed().load("a.csv", csv(1))
     assert site.command("undo", "f", "a.csv", "--yes").returncode == 0

@@ -14,6 +14,8 @@ from incoming_pipeline.origins import Origin
 from incoming_pipeline_tests.docs.pages import blocks, page, section
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def test_only_a_file_that_is_in_archive_is_deleted_and_its_marker_goes_along(site, partner):
     site.feed(fetch=partner.fetch(after_load="delete"), done_marker=".done")
@@ -94,7 +96,6 @@ def test_it_waits_for_each_other_feed_that_takes_the_file(site, share):
     assert (share.names(), site.keys("above")) == ([], [1])
 
 
-@pytest.mark.slow
 def test_a_failure_is_a_notice_holds_up_no_other_file_and_is_tried_again(site, sftp_partner):
     site.feed(fetch=sftp_partner.fetch(recursive=True, after_load="delete"))
     for key in (1, 2):

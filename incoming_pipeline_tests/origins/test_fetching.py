@@ -16,6 +16,8 @@ from incoming_pipeline.delivery.fetching import fetcher, readiness
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def only_fetch(site, name="f", observer=None):
     return fetch(site.project, site.project.group_of(name), observer)
@@ -315,7 +317,6 @@ def test_an_origin_out_of_reach_stalls_the_feed_which_still_loads_input(site, sh
     assert site.state().of_feed("f") == "idle"
 
 
-@pytest.mark.slow
 def test_an_empty_folder_of_a_bucket_stalls_only_a_feed_that_has_had_no_file(site, s3_partner):
     site.feed(fetch=s3_partner.fetch(after_load="delete")).run()
     assert "the feed has never had a file. Check fetch.url" in site.state().stalled
@@ -325,7 +326,6 @@ def test_an_empty_folder_of_a_bucket_stalls_only_a_feed_that_has_had_no_file(sit
     assert (s3_partner.names(), site.state().of_feed("f")) == ([], "idle")
 
 
-@pytest.mark.slow
 def test_a_file_that_cannot_be_read_stalls_the_feed_until_it_is_skipped(site, sftp_partner):
     site.feed(fetch=sftp_partner.fetch())
     for key in (1, 2, 3):
@@ -355,7 +355,6 @@ def test_a_file_delivered_by_hand_is_not_taken_for_a_fetched_namesake(site, shar
     assert site.ledger("file_name, origin IS NULL") == [("a.csv", 0), ("a.csv", 1), ("b.csv", 0)]
 
 
-@pytest.mark.slow
 def test_the_commands_say_what_they_fetch_and_what_waits(site, share):
     site.feed(fetch=share.fetch(), done_marker=".done")
     for name in ("a.csv", "a.csv.done", "b.csv", "c.csv"):

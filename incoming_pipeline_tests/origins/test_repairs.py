@@ -11,6 +11,8 @@ from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import Refused
 from incoming_pipeline_tests.support.site import COLUMNS, csv
 
+pytestmark = pytest.mark.slow
+
 
 def digest(content):
     return hashlib.sha256(content.encode()).hexdigest()
