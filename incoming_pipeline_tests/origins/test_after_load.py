@@ -123,7 +123,7 @@ def test_the_recipe_for_one_zip_loads_a_group_and_then_deletes_it(site, share):
     assert (site.keys("members"), site.keys("payments"), share.names()) == ([1], [2], [])
 
 
-@pytest.mark.parametrize("kind", ["folder", pytest.param("sftp", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["folder", "sftp"])
 @pytest.mark.parametrize("action", ["delete", {"move": "done"}])
 def test_it_waits_for_a_feed_that_names_the_folder_by_a_link(site, request, kind, action):
     partner = request.getfixturevalue(f"{kind}_partner")

@@ -240,7 +240,7 @@ class Appending:
         return
 
 
-@pytest.mark.parametrize("kind", ["folder", pytest.param("sftp", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["folder", "sftp"])
 def test_a_file_that_grows_during_its_copy_is_copied_again(site, request, kind):
     partner = request.getfixturevalue(f"{kind}_partner")
     partner.send("a.csv", csv(1))
