@@ -65,6 +65,9 @@ def _dlt(bench: Bench, database: c.NewDatabase) -> Contender:
     @contextmanager
     def contender(folder: Path) -> Iterator[list[str]]:
         with database(folder) as url:
+            if url.startswith("postgresql"):
+                # Its NOT IN takes quadratic time once the hashes outgrow this memory.
+                query(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET work_mem = '256MB'")
             run([*script, str(earlier.path), url, "scd2"], cwd=folder, check=True, stdout=DEVNULL)
             yield [*script, str(later.path), url, "scd2"]
             c.check(url, "loaded.orders WHERE _dlt_valid_to IS NULL", later.totals)

@@ -40,8 +40,6 @@ resource = orders()
 if scd2:
     from dlt.sources.helpers.transform import add_row_hash_to_table
 
-    # Its NOT IN takes quadratic time on PostgreSQL once the hashes outgrow this memory.
-    os.environ["PGOPTIONS"] = "-c work_mem=256MB"
     # dlt's own way to give Arrow rows the hash by which this strategy finds changes.
     resource.add_map(add_row_hash_to_table("row_hash"))
     merge = {"disposition": "merge", "strategy": "scd2", "row_version_column_name": "row_hash"}
