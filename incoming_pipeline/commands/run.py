@@ -19,6 +19,8 @@ from incoming_pipeline.status.bursts import sending_alerts
 from incoming_pipeline.status.feed_state import FeedState, feed_state
 from incoming_pipeline.status.watch import try_folders, watch
 
+_HEAD_START_SECONDS = 0.01
+
 
 class Launcher(Protocol):
     """Executes the work that is found. A failure is left in `loader.error`, or raised."""
@@ -96,6 +98,8 @@ class Run:
                 target=self._serve, args=(group, earlier), daemon=True
             )
             threads[group.name].start()
+            # An idle feed is done by then. Many at once would only fight for the interpreter.
+            threads[group.name].join(_HEAD_START_SECONDS)
         for thread in threads.values():
             thread.join()
 
