@@ -170,12 +170,19 @@ def _describe(group: FeedGroup, plan: _Plan, *, with_sql: bool) -> str:
     return " ".join(
         [
             f"This rebuilds the rows of {group.name} in {tables} from {files:,} archive(s).",
-            *(f"{entry.label} (id {entry.id}) is undone." for entry in plan.dropped),
+            *(_describe_undoing(group.feed(entry.feed), entry) for entry in plan.dropped),
             *([pruned] if plan.gone else []),
             *(f"That loses, for good, {loss}." for loss in plan.losses),
             "before_sql and after_sql run again for each." if with_sql else "No SQL hook runs.",
         ]
     )
+
+
+def _describe_undoing(feed: Feed, entry: Entry) -> str:
+    undone, changed = f"{entry.label} (id {entry.id}) is undone.", entry.changed
+    if changed and (changed.updated or changed.deleted) and not feed.history:
+        return f"{undone} Rows that it overwrote or deleted come back only if an archive has them."
+    return undone
 
 
 def _rebuild(locked: Locked, plan: _Plan, *, with_sql: bool, force: bool) -> list[Loss]:

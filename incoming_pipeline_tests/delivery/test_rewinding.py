@@ -86,6 +86,16 @@ def test_replay_without_a_file_gives_the_table_as_if_it_had_never_come(anywhere,
     assert anywhere.ledger("status") == [("loaded",), ("loaded",), ("undone",)]
 
 
+@pytest.mark.parametrize(("key", "warns"), [(9, True), (2, False)])
+def test_replay_warns_that_an_overwritten_row_may_be_in_no_archive(site, key, warns):
+    site.feed(mode="upsert", key="k").load("a.csv", csv(1))
+    site.query("INSERT INTO f (k, v, _file_id, _line) VALUES (9, 'own', 99, 1)")
+    site.load("b.csv", csv(key))
+    plans = []
+    replay(site.project, "f", plans.append, without="b.csv")
+    assert ["only if an archive has them" in plan for plan in plans] == [warns]
+
+
 def test_replay_uses_todays_settings_and_leaves_other_rows_alone(anywhere):
     anywhere.feed(max_rejected=1).load("a.csv", csv(1, "none"))
     anywhere.query("INSERT INTO f (k, v, _file_id, _line) VALUES (9, 'own', 99, 1)")
