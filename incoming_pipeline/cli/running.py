@@ -14,6 +14,7 @@ from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.orchestration.duckdb import duckdb_connection, resource_class
 from incoming_pipeline.orchestration.home import has_history
 from incoming_pipeline.status.notices import folder_notices
 
@@ -37,6 +38,11 @@ class _LazyLauncher:
             return self._launcher
 
     def load(self, loader: Loader, key: str) -> None:
+        if loader.group.database.backend == "duckdb":
+            # A large file's rows wait for this alone, and imports must stay out of their thread.
+            with self._starting:
+                resource_class()
+        loader.locked.connection.supply(duckdb_connection)
         self._started().load(loader, key)
 
     def process(self, group: FeedGroup) -> None:

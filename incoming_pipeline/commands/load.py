@@ -107,6 +107,8 @@ class Loader:
             self.locked.connection.supplied.clear()
         claimed = in_background(lambda: self._advance(Step.CLAIM, key))
         import_module("incoming_pipeline.delivery.load")
+        if any(column.has_rules for feed in self.group.feeds for column in feed.columns):
+            import_module("incoming_pipeline.validation.schemas").load_pandera()
         validated = in_background(lambda: claimed.result() and self._advance(Step.VALIDATE, key))
         self._started = {Step.CLAIM: claimed, Step.VALIDATE: validated}
 

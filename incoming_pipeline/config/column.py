@@ -121,6 +121,12 @@ class Column(Settings):
         return self.headers[0]
 
     @property
+    def has_rules(self) -> bool:
+        """Those that pandera checks."""
+        limits = (self.min, self.max, self.one_of, self.matches, self.max_length)
+        return self.required or any(limit is not None for limit in limits)
+
+    @property
     def has_if_absent(self) -> bool:
         return "if_absent" in self.model_fields_set
 

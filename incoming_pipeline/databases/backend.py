@@ -33,7 +33,7 @@ class Relation:
 
 
 def gathered(frames: Iterable["pl.DataFrame"], least_bytes: int) -> Iterator["pl.DataFrame"]:
-    """The same rows in fewer frames."""
+    """The same rows, with small frames joined into one piece."""
     import polars as pl
 
     waiting, size = [], 0.0
@@ -41,10 +41,10 @@ def gathered(frames: Iterable["pl.DataFrame"], least_bytes: int) -> Iterator["pl
         waiting.append(frame)
         size += frame.estimated_size()
         if size >= least_bytes:
-            yield pl.concat(waiting)
+            yield pl.concat(waiting, rechunk=len(waiting) > 1)
             waiting, size = [], 0
     if waiting:
-        yield pl.concat(waiting)
+        yield pl.concat(waiting, rechunk=len(waiting) > 1)
 
 
 class Backend(Session):

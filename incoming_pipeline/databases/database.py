@@ -161,8 +161,7 @@ class Database:
         frames = (frame for file_id, rows in files for frame in fitted(table, rows, file_id))
         with self.transaction():
             for _, alike in groupby(frames, lambda frame: frame.columns):
-                joined = (frame.rechunk() for frame in gathered(alike, BYTES_OF_SMALL_FILES))
-                if load := self._prepare(table, joined):
+                if load := self._prepare(table, gathered(alike, BYTES_OF_SMALL_FILES)):
                     self._backend.copy(*load)
 
     def upsert(

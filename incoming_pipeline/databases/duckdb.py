@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 
 import duckdb
 
-from incoming_pipeline.databases.backend import Backend, Relation, gathered
+from incoming_pipeline.databases.backend import Backend, Relation
 from incoming_pipeline.databases.file_locks import wait_for_program
 from incoming_pipeline.databases.limits import decimal_column, integer_column
 from incoming_pipeline.databases.session import Row
@@ -27,17 +27,22 @@ from incoming_pipeline.model.types import TEXT, ColumnType, Kind
 if TYPE_CHECKING:
     import polars as pl
 
+THREADS = min(os.cpu_count() or 1, 4)
+"""Each needs its share of the memory."""
 SETTINGS = {
     # Inserts take half the time without it, and `_line` keeps the order.
     "preserve_insertion_order": "false",
     "memory_limit": "500MB",
-    # Each thread needs its share of that memory.
-    "threads": str(min(os.cpu_count() or 1, 4)),
+    "threads": str(THREADS),
 }
+ROW_GROUP = 122_880
+"""DuckDB compresses an insert's whole groups once, and what is left over twice."""
+GROUPS_PER_INSERT = max(1, THREADS // 2)
+"""Each takes a thread, and validation needs the other cores."""
 BYTES_PER_INSERT = 32_000_000
-"""Enough for DuckDB to write whole row groups, on several threads."""
-INSERTS_PER_TRIM = 6
-CACHE_WHILE_LOADING = "64MB"
+"""Bounds an insert of wide rows."""
+BYTES_PER_TRIM = 64_000_000
+CACHE_WHILE_LOADING = "24MB"
 LENT = "temp.main._incoming_lent"
 
 NATIVE: dict[Kind, str] = {
@@ -231,14 +236,18 @@ class DuckDB(Backend):
 
     def copy(self, table: Relation, frames: Iterable["pl.DataFrame"]) -> None:
         sql = f"INSERT INTO {self.qualified(table)} ({self.quote_all(table.names)})"
-        for number, frame in enumerate(gathered(frames, BYTES_PER_INSERT), 1):
+        untrimmed = 0.0
+        for frame in _inserts(frames):
             with self.statement():
                 # DuckDB finds the variable by its name. `register` would keep every frame in
                 # memory until the transaction ends.
                 _incoming_rows = _ArrowStream(frame)
                 self.connection.execute(f"{sql} SELECT * FROM _incoming_rows")
-                if number % INSERTS_PER_TRIM == 0:
+                untrimmed += frame.estimated_size()
+                # A stage is about to be read.
+                if untrimmed >= BYTES_PER_TRIM and table.schema != self.temporary_schema:
                     self._trim_cache()
+                    untrimmed = 0
 
     def _trim_cache(self) -> None:
         """Drop written blocks, which would fill all the memory allowed and never be read."""
@@ -272,6 +281,31 @@ class DuckDB(Backend):
 
     def exact_text(self, expression: str) -> str:
         return f"encode(CAST({expression} AS VARCHAR))"
+
+
+def _inserts(frames: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+    """The same rows in whole row groups, but for the last of them and very wide ones."""
+    import polars as pl
+
+    most = ROW_GROUP * GROUPS_PER_INSERT
+    waiting: list[pl.DataFrame] = []
+    rows, size = 0, 0.0
+
+    def joined() -> pl.DataFrame:
+        # Each of DuckDB's threads takes a chunk.
+        return pl.concat(group.rechunk() for group in pl.concat(waiting).iter_slices(ROW_GROUP))
+
+    for frame in frames:
+        row_bytes = frame.estimated_size() / max(frame.height, 1)
+        while frame.height:
+            part, frame = frame[: most - rows], frame[most - rows :]
+            waiting.append(part)
+            rows, size = rows + part.height, size + part.height * row_bytes
+            if rows == most or size >= BYTES_PER_INSERT:
+                yield joined()
+                waiting, rows, size = [], 0, 0
+    if waiting:
+        yield joined()
 
 
 def _literal(value: object) -> str:

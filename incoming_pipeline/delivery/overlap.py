@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _BATCHES_AHEAD = 2
-_BATCHES_AHEAD_OF_DAGSTER = 16
+_BATCHES_AHEAD_OF_DAGSTER = 8
 
 
 def in_background(function: Callable[[], Result]) -> Future[Result]:

@@ -16,9 +16,10 @@ from incoming_pipeline.delivery.states import STEPS
 from incoming_pipeline.model.errors import ConfigError, FeedBlocked, Refused
 from incoming_pipeline.model.names import shown
 from incoming_pipeline.orchestration.backlog import load_waiting
+from incoming_pipeline.orchestration.duckdb import duckdb_connection
 from incoming_pipeline.orchestration.names import DELIVERY_TAG, RESOURCE, asset_key, run_tags
 from incoming_pipeline.orchestration.outcomes import Events, concluding, listed
-from incoming_pipeline.orchestration.resources import Loaders, duckdb_connection
+from incoming_pipeline.orchestration.resources import Loaders
 from incoming_pipeline.status.feed_state import feed_state
 
 Action = Callable[[dg.OpExecutionContext, Loaders, FeedGroup], Events]

@@ -1,7 +1,6 @@
 """Runs from the command line, through the same jobs and into the same history as the daemon's."""
 
 import threading
-from importlib import import_module
 
 import dagster as dg
 
@@ -18,7 +17,7 @@ from incoming_pipeline.orchestration.home import dagster_home
 from incoming_pipeline.orchestration.instance import open_instance
 from incoming_pipeline.orchestration.names import BACKLOG_TAG, RESOURCE
 from incoming_pipeline.orchestration.partitions import add_partitions
-from incoming_pipeline.orchestration.resources import Loaders, duckdb_connection
+from incoming_pipeline.orchestration.resources import Loaders
 from incoming_pipeline.orchestration.runs import free_dead_runs
 from incoming_pipeline.orchestration.updating import ask_for_update, update_without_run
 
@@ -43,11 +42,6 @@ class DagsterLauncher:
             return self._opened
 
     def load(self, loader: Loader, key: str) -> None:
-        if loader.group.database.backend == "duckdb":
-            # A large file's rows are waiting for it, and imports must stay out of their thread.
-            with self._building:
-                import_module("dagster_duckdb")
-        loader.locked.connection.supply(duckdb_connection)
         add_partitions(self._instance, loader.group, [key])
         loaders = Loaders(self._project, loader)
         problem = self._execute(loader.group, "job", loaders, key, loader.run_id)

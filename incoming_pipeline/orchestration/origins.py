@@ -15,9 +15,10 @@ from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.notes import Stall
 from incoming_pipeline.folders.origin_notes import OriginState
 from incoming_pipeline.model.errors import IncomingError
+from incoming_pipeline.orchestration.duckdb import duckdb_connection
 from incoming_pipeline.orchestration.names import FETCH_TAG, RESOURCE
 from incoming_pipeline.orchestration.requests import BACKOFF_SECONDS
-from incoming_pipeline.orchestration.resources import as_failure, duckdb_connection
+from incoming_pipeline.orchestration.resources import as_failure
 from incoming_pipeline.orchestration.runs import FAILED, unfinished
 from incoming_pipeline.orchestration.sensors import QUICK_SECONDS, stopped_sensors
 from incoming_pipeline.status.feed_state import feed_state

@@ -4,8 +4,6 @@ import logging
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
 
 import dagster as dg
 
@@ -14,24 +12,12 @@ from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.config.secrets import redact
 from incoming_pipeline.delivery.driver import Observer
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError
+from incoming_pipeline.orchestration.duckdb import duckdb_connection
 from incoming_pipeline.orchestration.wording import ways_out
 from incoming_pipeline.reporting import logs
 from incoming_pipeline.status.bursts import send_raised_alerts
 
 _FROM_THE_DAEMON = ("dagster/sensor_name", "dagster/schedule_name")
-
-
-@contextmanager
-def duckdb_connection(path: Path, config: dict[str, Any]) -> Iterator[Any]:
-    from dagster_duckdb import DuckDBResource
-
-    resource = DuckDBResource(database=str(path), connection_config=config)
-    with resource.get_connection() as connection:
-        try:
-            yield connection
-        finally:
-            # The resource leaves it open when the body raises.
-            connection.close()
 
 
 class Loaders:

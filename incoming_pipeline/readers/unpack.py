@@ -14,7 +14,7 @@ from isal import isal_zlib
 from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers import limits
 
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 4 << 20
 
 _DAMAGE: tuple[Any, ...] = (
     EOFError,

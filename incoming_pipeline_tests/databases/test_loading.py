@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import accumulate, pairwise
 
 import polars as pl
 import pytest
@@ -230,3 +231,13 @@ def test_several_files_load_together_each_with_its_own_id_and_columns(db):
         (3, "z", 9, 2),
         (4, None, 10, 2),
     ]
+
+
+@pytest.mark.parametrize("sizes", [[122_880], [122_879, 2], [70_000] * 5, [1, 400_000, 1]])
+def test_duckdb_gets_each_row_once_wherever_its_row_groups_end(tmp_path, sizes):
+    ends = list(accumulate(sizes, initial=0))
+    with opened(f"duckdb:///{tmp_path}/warehouse.db") as db:
+        table = db.create("t", columns(v="integer"), [])
+        db.insert(table, [frame(table, v=list(range(a, b))) for a, b in pairwise(ends)], 7)
+        found = select(db, "SELECT count(*), count(DISTINCT v), min(v), max(v) FROM t")
+    assert found == [(ends[-1], ends[-1], 0, ends[-1] - 1)]
