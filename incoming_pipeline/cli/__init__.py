@@ -10,6 +10,7 @@ from incoming_pipeline.cli import (  # noqa: F401
     loading,
     mending,
     pruning,
+    repairing,
     serving,
     starting,
 )

@@ -10,6 +10,7 @@ import typer
 from incoming_pipeline.cli.interrupts import exit_on_ctrl_c
 from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.config import Project, find_config, load_project
+from incoming_pipeline.config.values import parse_duration
 from incoming_pipeline.reporting import logs
 from incoming_pipeline.status.bursts import send_raised_alerts
 
@@ -46,6 +47,13 @@ class _Waits(logging.Handler):
             # Runs that overlap take turns, which is nothing for cron to send mail about.
             is_routine = self._is_run and record.levelno < logging.WARNING
             (say if is_routine else complain)(f"{vars(record)['feed']}: {record.getMessage()}")
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def examples(*lines: str) -> str:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
-from incoming_pipeline.cli.loading import Yes, ask_first
 from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.repairing import Yes, ask_first
 from incoming_pipeline.cli.running import shown_in_dagster
 
 
@@ -41,7 +41,7 @@ def rejects(
         str | None, typer.Argument(metavar="FILE", help="Only this name or ledger id.")
     ] = None,
 ) -> None:
-    """Write the open rejects of loaded files as a workbook, for their sender to correct."""
+    """Write the open rejects as a workbook for their sender."""
     from incoming_pipeline.commands.rejects import write_rejects
 
     say(write_rejects(open_project(context), feed, file, out))

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 import typer
 
 from incoming_pipeline.cli.app import app, examples, open_project
-from incoming_pipeline.cli.loading import Yes, ask_first
 from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.repairing import Yes, ask_first
 from incoming_pipeline.model.errors import IncomingError
 
 
 @app.command(epilog=examples("prune", "prune --yes"))
 def prune(context: typer.Context, yes: Yes = False) -> None:
-    """Remove archives, rejects and runs older than retain and retain_runs. It asks first."""
+    """Remove old archives, rejects and runs. It goes by retain and retain_runs, and asks first."""
     from incoming_pipeline.commands.prune import Due, plan, prune
     from incoming_pipeline.orchestration.run_history import RunHistory
 

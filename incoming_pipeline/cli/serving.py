@@ -11,8 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from incoming_pipeline.cli.app import app, examples, open_project
-from incoming_pipeline.cli.loading import _duration as duration
+from incoming_pipeline.cli.app import app, duration, examples, open_project
 from incoming_pipeline.cli.output import complain, say
 from incoming_pipeline.model.errors import ConfigError, IncomingError
 from incoming_pipeline.orchestration.home import HOST
@@ -78,7 +77,7 @@ def dev(
     port: Port = 3000,
     board_port: Annotated[int, _board_port("0 is any that is free.")] = 0,
 ) -> None:
-    """Start the Dagster UI and the board on 127.0.0.1, with the sensors on."""
+    """Start the Dagster UI and the board on 127.0.0.1. The sensors are on."""
     _run_service(context, HOST, port, board_port, grace=duration(_GRACE), prunes=False)
 
 
@@ -114,7 +113,7 @@ def cluster(
         bool, typer.Option("--settings", help="Only print the dagster.yaml for real machines.")
     ] = False,
 ) -> None:
-    """Start PostgreSQL, Redis, Celery workers and the Dagster UI, all on 127.0.0.1."""
+    """Start a cluster on 127.0.0.1. It has PostgreSQL, Redis, Celery workers and the Dagster UI."""
     from incoming_pipeline.orchestration.cluster import instance_settings, on_loopback
 
     project = open_project(context)

@@ -135,7 +135,7 @@ def add(
     format: OtherSettings = None,
     key: Key = None,
 ) -> None:
-    """Write a feed for this file into feeds.yaml, check the file, and deliver it.
+    """Write a feed for this file into feeds.yaml. Then check the file, and deliver it.
 
     On a terminal it asks about what has two readings. In a script that stays text, unless a flag
     settles it.
@@ -180,7 +180,7 @@ def _given_format(context: typer.Context) -> dict[str, object]:
 
 @app.command("dbt-sources", epilog=examples("dbt-sources > models/sources.yml"))
 def dbt_sources(context: typer.Context) -> None:
-    """Print a dbt sources.yml for the feeds' tables, with their columns and Dagster keys."""
+    """Print a dbt sources.yml for the feeds' tables. It has their columns and Dagster keys."""
     from incoming_pipeline.commands.dbt_sources import dbt_sources
 
     project = open_project(context)

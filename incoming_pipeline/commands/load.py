@@ -4,26 +4,21 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 
+from incoming_pipeline.commands.between_loads import check_settings
 from incoming_pipeline.config import FeedGroup, Project
-from incoming_pipeline.databases import Database
 from incoming_pipeline.delivery import ledger_cache
 from incoming_pipeline.delivery.claim import new_claim
-from incoming_pipeline.delivery.connection import read_only
 from incoming_pipeline.delivery.driver import Driver, Observer
 from incoming_pipeline.delivery.ledger_check import require_agreement
-from incoming_pipeline.delivery.modes import mode_of
 from incoming_pipeline.delivery.overlap import in_background
 from incoming_pipeline.delivery.recovery import MOST_IN_A_BATCH
 from incoming_pipeline.delivery.states import STEPS, Claim, Delivery, State, Step
 from incoming_pipeline.delivery.stopping import is_stopping
-from incoming_pipeline.delivery.user_code import import_plugins, require_keys
 from incoming_pipeline.delivery.work import LARGE_FILE, Locked, Work, lock_feed
-from incoming_pipeline.folders.group import GroupFolders
 from incoming_pipeline.folders.mounts import require_moves
-from incoming_pipeline.folders.notes import LedgerSummary
 from incoming_pipeline.model.errors import FeedBlocked, IncomingError, Refused
 from incoming_pipeline.status.backlog import RecentListings, Upcoming, ready_files
 from incoming_pipeline.status.feed_state import FeedState, feed_state
@@ -32,8 +27,6 @@ from incoming_pipeline.status.watch import record_state
 
 BACKLOG_FILES = 1000
 BACKLOG_SECONDS = 60
-
-_REFRESH_SECONDS = 10
 
 
 class Loader:
@@ -263,49 +256,6 @@ class Loader:
             f"{key} waits, and the feed is not blocked but stalled. It goes on by itself once that "
             f"is mended. To try now, run: incoming run {name}"
         )
-
-
-def check_settings(group: FeedGroup, database: Database) -> None:
-    """Find the faults of the settings that need no file."""
-    for feed in group.feeds:
-        import_plugins(feed)
-        require_keys(feed)
-        if not feed.handler and not feed.columns:
-            import_module("incoming_pipeline.delivery.staging").target_of(feed, database)
-        elif not mode_of(feed).can_undo and (table := database.describe(feed.table_name)):
-            mode_of(feed).require_table(feed, table)
-
-
-def try_to_start(project: Project, group: FeedGroup, timeout: float | None = None) -> None:
-    """For a feed that is stalled and has nothing to load: find out whether it still is."""
-    cause = None
-    try:
-        with read_only(group, timeout) as database:
-            check_settings(group, database)
-    except (IncomingError, OSError) as error:
-        cause = str(error)
-    record_attempt(project, group, "start", cause)
-
-
-def refresh_caches(project: Project) -> None:
-    """For the start of a service, whose sensors may open no database file."""
-    for group in project.groups.values():
-        refresh_cache(group, _REFRESH_SECONDS)
-
-
-def refresh_cache(group: FeedGroup, timeout: float | None = None) -> None:
-    """For a feed that has nothing to load: a load would do this. If it fails, it is tried again."""
-    if not any(ledger_cache.is_behind(feed, LedgerSummary.of(feed)) for feed in group.feeds):
-        return
-    folders = GroupFolders(group)
-    with (
-        suppress(IncomingError, OSError),
-        folders.locked(wait=False),
-        read_only(group, timeout) as database,
-    ):
-        # A renamed feed's ledger rows take its name at its next load.
-        if not any(database.ledger.find(feed=f.was, limit=1) for f in group.feeds if f.was):
-            ledger_cache.rebuild(folders, database.ledger)
 
 
 @contextmanager

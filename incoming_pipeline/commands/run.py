@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Protocol
 
-from incoming_pipeline.commands.load import Loader, loading, refresh_cache, try_to_start
+from incoming_pipeline.commands.between_loads import refresh_cache, try_to_start
+from incoming_pipeline.commands.load import Loader, loading
 from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.driver import Observer

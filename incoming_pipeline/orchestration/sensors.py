@@ -11,7 +11,7 @@ from typing import Any
 import dagster as dg
 from cronsim import CronSim
 
-from incoming_pipeline.commands.load import try_to_start
+from incoming_pipeline.commands.between_loads import try_to_start
 from incoming_pipeline.commands.process import refresh_rules
 from incoming_pipeline.config import FeedGroup, Project
 from incoming_pipeline.delivery.stopping import is_stopping, service_folder

@@ -72,6 +72,12 @@ def test_light_commands_import_neither_dagster_nor_polars(site, arguments):
     assert not imported & {"dagster", "polars", "duckdb", "sqlalchemy"}
 
 
+def test_help_cuts_no_commands_summary_short(site):
+    lines = site.command("--help", COLUMNS="80").stdout.partition("Commands:")[2].splitlines()
+    assert any(line.startswith("  recover ") for line in lines)
+    assert [line for line in lines if line.endswith("...")] == []
+
+
 def test_check_changes_nothing(site):
     (site.feed().root / "good.csv").write_text(csv(1, 2))
     (site.root / "bad.csv").write_text(csv(1, "many"))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from incoming_pipeline.commands.between_loads import refresh_caches
 from incoming_pipeline.commands.history import history, rejects_of
-from incoming_pipeline.commands.load import refresh_caches
 from incoming_pipeline.commands.replay import replay
 from incoming_pipeline.commands.undo import undo
 from incoming_pipeline.model.errors import Refused

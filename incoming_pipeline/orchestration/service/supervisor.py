@@ -11,7 +11,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from incoming_pipeline.commands.load import refresh_caches
+from incoming_pipeline.commands.between_loads import refresh_caches
 from incoming_pipeline.config import Project
 from incoming_pipeline.config.source import variables
 from incoming_pipeline.delivery.stopping import SERVICE_VARIABLE, announce_stop
