@@ -23,9 +23,11 @@ CASES = {
     )
 }
 
+HEADLINE = ("duckdb", "postgres", "mariadb")
+
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of: {', '.join(CASES)}")
-parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--repeats", type=int, help="by default 5 for the headline cases, else 3")
 options = parser.parse_args()
 if unknown := sorted({*options.cases} - {*CASES}):
     parser.error(f"there is no case {unknown[0]}. Choose from: {', '.join(CASES)}")
@@ -37,7 +39,8 @@ home.mkdir(exist_ok=True)
 report("Work", "Figures", "Result", "Target", "")
 report(*["---"] * 5)
 with tempfile.TemporaryDirectory(dir=home) as scratch:
-    bench = Bench(Path(scratch), home / "dlt", options.repeats)
+    bench = Bench(Path(scratch), home / "dlt")
     for name in options.cases or CASES:
         print(name, file=sys.stderr)
+        bench.repeats = options.repeats or (5 if name in HEADLINE else 3)
         CASES[name](bench)

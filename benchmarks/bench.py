@@ -14,7 +14,7 @@ ROWS = 4_000_000
 class Bench:
     scratch: Path
     dlt_environment: Path
-    repeats: int
+    repeats: int = 3
     _samples: dict[tuple[str, int, int], files.Sample] = field(default_factory=dict)
 
     def sample(self, spelling: str = "clean", count: int = ROWS, first: int = 1) -> files.Sample:

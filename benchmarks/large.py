@@ -77,12 +77,16 @@ def spellings(bench: Bench) -> None:
 
 
 def mariadb(bench: Bench) -> None:
+    sample, earlier = bench.sample(), [bench.sample(count=1, first=ROWS + 1)]
     with MariaDBServer(durable=True) as server:
         found = bench.race(
-            ours=c.incoming(c.on_server(server), bench.sample()),
-            load_data=c.mariadb_load_data(server, bench.sample()),
+            first=c.incoming(c.on_server(server), sample),
+            load_data=c.mariadb_load_data(server, sample),
+            later=c.incoming(c.on_server(server), sample, earlier=earlier),
         )
-    no_slower("MariaDB: time against `LOAD DATA`", found["ours"], found["load_data"], 1.25)
+    for run in ("first", "later"):
+        work = f"MariaDB, {run} run: time against `LOAD DATA`"
+        no_slower(work, found[run], found["load_data"], 1.25)
 
 
 def column_settings(bench: Bench) -> None:
