@@ -36,7 +36,7 @@ class _Removal:
     def __str__(self) -> str:
         entry = self.entry
         less = f", where {entry.rows_loaded:,} loaded" if self.rows < entry.rows_loaded else ""
-        return f"{entry.label} (id {entry.id}): {self.rows:,} rows of {self.table.name}{less}"
+        return f"{entry.label} (id {entry.id}): {_rows(self.rows)} of {self.table.name}{less}"
 
 
 def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
@@ -65,7 +65,7 @@ def undo(project: Project, name: str, file: str, confirm: Confirm) -> str:
                 raise Refused("Those rows have changed meanwhile. Run the command again.")
             removed = sum(_remove(database, each) for each in planned)
             mark_undone(database.ledger, [each.entry.id for each in planned], "undone")
-    return report(group, f"removed {removed:,} rows of {', '.join(r.entry.label for r in planned)}")
+    return report(group, f"removed {_rows(removed)} of {', '.join(r.entry.label for r in planned)}")
 
 
 def _remove(database: Database, removal: _Removal) -> int:
@@ -119,3 +119,7 @@ def _removal_of_correction(locked: Locked, entry: Entry, table: Table) -> _Remov
             f"{table.name}. Run: incoming replay {feed.name} --without {entry.id}"
         )
     return _Removal(entry, table, sum(map(len, lines.values())), lines)
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

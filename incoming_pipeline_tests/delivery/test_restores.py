@@ -126,7 +126,7 @@ def test_undo_refuses_more_rows_than_the_ledger_counts(site):
     site.query("DELETE FROM f WHERE k <> 1")
     plans = []
     undo(site.project, "f", "a.csv", plans.append)
-    assert "1 rows of f, where 2 loaded" in plans[0]
+    assert "1 row of f, where 2 loaded" in plans[0]
 
 
 @pytest.mark.parametrize("settings", [{}, {"table": "t"}, {"folder": "inbox"}])
