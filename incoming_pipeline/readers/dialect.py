@@ -46,7 +46,8 @@ class Dialect:
     def blank_record(self) -> str:
         spaces = f"[[{BLANK}]--[{_literal(self._mark)}]]*" if self.delimiter else f"[{BLANK}]*"
         quote = _literal(self.quote)
-        field = rf"{spaces}(?:{quote}\s*{quote}{spaces})?" if quote else spaces
+        # After any other space than padding, quotes are text.
+        field = rf"(?:{self._padding}{quote}\s*{quote})?{spaces}" if quote else spaces
         rest = f"(?:{_literal(self._mark)}{field})*" if self.delimiter else ""
         return f"^{field}{rest}$"
 

@@ -71,8 +71,9 @@ class Joiner:
 
     def close(self) -> None:
         if self._open_parts and self._escape:
+            last = "a lone CR" if self._open_parts[-1].endswith("\r") else "an escape"
             raise FileFault(
-                f"line {self._open_line}: the file ends within this record, after an escape. "
+                f"line {self._open_line}: the file ends within this record, after {last}. "
                 "It may be cut short; if not, remove format.escape"
             )
         if self._open_parts:

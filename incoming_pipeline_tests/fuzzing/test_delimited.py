@@ -100,11 +100,15 @@ def test_records_are_those_of_pythons_csv_or_are_refused(folder, table, dialect)
     text = (",".join(names) + "\n" if dialect.has_header else "") + text
     records = list(dialect.records(text))[dialect.has_header :]
     result = dialect.read(folder / "f.csv", text, names)
+    if dialect.escape and '"\\' in text and any(fields is None for _, _, fields in records):
+        return "not compared"  # `csv` takes an escape that follows a closing quote for text.
+    is_dump = dialect.escape and not dialect.quote
     if result is None:
         is_lost = any(fields is None and lines > 1 for _, lines, fields in records)
+        is_lost |= bool(is_dump) and text.endswith("\r")
         assert is_lost or records[-1][2] is None or "\0" in text, "a sound file is refused"
         return "refused"
-    if dialect.escape and not dialect.quote and "\r" in text:
+    if is_dump and "\r" in text:
         return "not compared"  # As in MySQL's dumps, a CR may be part of a value.
     loaded = dict(zip(result.lines, result.rows, strict=True))
     rejected = {line for line, _, _ in result.rejects}

@@ -133,7 +133,8 @@ def _is_same(text, value):
     if isinstance(value, time):
         value = datetime.combine(date.min, value) - datetime.min
     if isinstance(value, timedelta):
-        hours, minutes, seconds = map(float, text.removeprefix("1904-01-01").strip().split(":"))
+        clock = text.removeprefix("1904-01-01").strip() or "0:0:0"
+        hours, minutes, seconds = map(float, clock.split(":"))
         found = timedelta(hours=hours, minutes=minutes, seconds=seconds)
     else:
         found = datetime.fromisoformat(text).replace(tzinfo=None)

@@ -42,6 +42,22 @@ def test_lines_are_physical_lines_and_blanks_are_skipped(tmp_path):
     assert result.records == ['"a\nb\r\n\nc",5', "2,6"]
 
 
+@pytest.mark.parametrize("space", ["\x85", "\xa0"])
+def test_quotes_after_a_space_that_is_no_padding_are_text_and_no_blank_record(tmp_path, space):
+    result = read_text(tmp_path, f'k,qty\n{space}"",\n "" ,{space}\n')
+    assert (result.rows, result.skipped) == ([(f'{space}""', "")], 1)
+
+
+def test_a_dump_that_ends_in_a_lone_cr_is_refused_as_cut_short(tmp_path):
+    message = fault_of(tmp_path, "k,qty\n1,5\n2,6\r", quote=None, escape="\\")
+    assert message.startswith("line 3: the file ends within this record, after a lone CR.")
+
+
+def test_an_escape_after_a_closing_quote_rejects_only_its_own_record(tmp_path):
+    result = read_text(tmp_path, 'k,qty\n"a"\\,"\n2,6\n', escape="\\")
+    assert (result.rows, result.rejects) == ([("2", "6")], [(2, "stray quote", '"a"\\,"')])
+
+
 def test_a_quote_inside_a_bare_field_is_text(tmp_path):
     result = read_text(tmp_path, 'k,qty\n3" nail,5\n"a,""b""",6"\nx,"y,"\n')
     assert result.rows == [('3" nail', "5"), ('a,"b"', '6"'), ("x", "y,")]
