@@ -151,6 +151,8 @@ def _is_rightly_rejected(fault, text, value):
     return value is None if fault == "formula with no value" else isinstance(value, str | None)
 
 
+UNMARKED_STRING = re.compile(r'<c(?![^>]* t="inlineStr")[^>]*>(?:(?!<c[ >]).)*?<is>', re.DOTALL)
+"""openpyxl drops an inline string unless its cell has that type."""
 SHARED = st.tuples(STRING_ITEMS, STRING_ITEMS, STRING_ITEMS)
 
 
@@ -164,7 +166,7 @@ def test_cells_are_those_of_openpyxl_or_are_refused(folder, rows, edits, strings
     if ours is None:
         assert edits, "a sound file is refused"
         return "refused"
-    if theirs is None:
+    if theirs is None or UNMARKED_STRING.search(damaged(rows, edits)):
         return "not compared"
     for place in ours.keys() | theirs.keys():
         (text, fault), value = ours.get(place, (None, None)), theirs.get(place)
@@ -175,3 +177,13 @@ def test_cells_are_those_of_openpyxl_or_are_refused(folder, rows, edits, strings
         else:
             assert value is not None and _is_same(text, value), f"{place}: {text!r}, not {value!r}"
     return "agreed"
+
+
+def test_an_inline_string_is_kept_whatever_type_its_cell_has(tmp_path):
+    rows = '<row r="1"><c r="A1" t="nlineStr"><is><t>a</t></is></c></row>'
+    assert our_cells(workbook(tmp_path, rows)) == {(1, 1): ("a", None)}
+
+
+def test_day_zero_of_1904_is_a_date(tmp_path):
+    rows = '<row r="1"><c r="A1" s="2"><v>0</v></c></row>'
+    assert our_cells(workbook(tmp_path, rows, is_1904=True)) == {(1, 1): ("1904-01-01", None)}

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from hypothesis import strategies as st
 
+from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline_tests.fuzzing.harness import fuzzed
 from incoming_pipeline_tests.readers.reading import in_chunks_of
 from incoming_pipeline_tests.reading.staging import rows_of, stage_file
@@ -68,9 +69,18 @@ class Dialect:
         format = {"encoding": self.encoding, "decimal_mark": self.decimal_mark}
         format |= {"escape": self.escape, "date_order": "dmy" if self.day_first else None}
         columns = [{"name": f"col_{n}", "type": type} for n, type in enumerate(types)]
-        feed = make_feed(folder, format=format, columns=columns, **settings)
-        with in_chunks_of(self.chunk_bytes):
-            return stage_file(folder / "f.csv", feed), lines
+
+        def read(**more):
+            feed = make_feed(folder, format=format | more, columns=columns, **settings)
+            with in_chunks_of(self.chunk_bytes):
+                return stage_file(folder / "f.csv", feed), lines
+
+        try:
+            return read()
+        except FileFault as fault:
+            if "could also be a record of its own" not in str(fault):
+                raise
+        return read(quote='"')
 
 
 DIALECTS = st.builds(
@@ -134,3 +144,9 @@ def test_damage_is_counted_and_found_on_its_own_line(folder, table, dialect, dam
     counts = staged.counts
     assert (counts.read, counts.loaded, counts.rejected) == (len(rows), len(whole), len(bad))
     assert counts.skipped == len(rows) - len(whole) - len(bad)
+
+
+def test_a_value_whose_lines_could_be_records_loads_once_the_quote_is_declared(tmp_path):
+    dialect = Dialect(";", "\n", csv.QUOTE_MINIMAL, None, "utf-8", ".", False, "", 37)
+    staged, _ = dialect.stage(tmp_path, ["integer", "text"], ['0;"0\n;"'])
+    assert rows_of(staged) == [(0, "0\n;")]
