@@ -14,7 +14,8 @@ ROWS = 4_000_000
 class Bench:
     scratch: Path
     dlt_environment: Path
-    repeats: int = 3
+    repeats: int = field(init=False)
+    """Set before each case."""
     _samples: dict[tuple[str, int, int], files.Sample] = field(default_factory=dict)
 
     def sample(self, spelling: str = "clean", count: int = ROWS, first: int = 1) -> files.Sample:

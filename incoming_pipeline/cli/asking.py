@@ -1,13 +1,25 @@
 """Questions on a terminal."""
 
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from incoming_pipeline.cli.output import complain
+from incoming_pipeline.model.errors import Refused
 
 if TYPE_CHECKING:
     from incoming_pipeline.commands.infer import Question
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def ask_first(plan: str, *, yes: bool) -> None:
+    complain(plan)
+    if not yes:
+        complain("Go on? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Refused("Nothing has changed. In a script, add --yes.")
 
 
 def ask(question: "Question") -> str:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
+from incoming_pipeline.cli.asking import Yes, ask_first
 from incoming_pipeline.cli.output import complain, say
-from incoming_pipeline.cli.repairing import Yes, ask_first
 from incoming_pipeline.cli.running import shown_in_dagster
 
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import typer
 
 from incoming_pipeline.cli.app import app, examples, open_project
+from incoming_pipeline.cli.asking import Yes, ask_first
 from incoming_pipeline.cli.output import complain, say
-from incoming_pipeline.cli.repairing import Yes, ask_first
 from incoming_pipeline.model.errors import IncomingError
 
 

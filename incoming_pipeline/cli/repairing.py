@@ -1,6 +1,5 @@
 """The commands that unblock a feed, or take its files back."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,14 +7,13 @@ from typing import Annotated
 import typer
 
 from incoming_pipeline.cli.app import FeedName, app, examples, open_project
-from incoming_pipeline.cli.output import complain, say
+from incoming_pipeline.cli.asking import Yes, ask_first
+from incoming_pipeline.cli.output import say
 from incoming_pipeline.cli.progress import display
 from incoming_pipeline.cli.running import run_groups, shown_in_dagster
-from incoming_pipeline.model.errors import ConfigError, Refused
+from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.model.names import printable
 from incoming_pipeline.status.watch import watch
-
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 OnlyDelivery = Annotated[
     str | None,
@@ -105,14 +103,6 @@ def recover(
         recovered = recover(project, feed, progress, force=force)
     say(f"{feed}: recovered {recovered:,} file(s) from Archive")
     raise typer.Exit(run_groups(project, [project.group_of(feed)]))
-
-
-def ask_first(plan: str, *, yes: bool) -> None:
-    complain(plan)
-    if not yes:
-        complain("Go on? [y/N]")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise Refused("Nothing has changed. In a script, add --yes.")
 
 
 @app.command(epilog=examples("undo budget Budget2026.xlsx", "undo budget 42 --yes"))
