@@ -33,6 +33,8 @@ SETTINGS = {
     # Inserts take half the time without it, and `_line` keeps the order.
     "preserve_insertion_order": "false",
     "memory_limit": "500MB",
+    # Otherwise what one large join has freed stays with the process while the next one grows.
+    "allocator_bulk_deallocation_flush_threshold": "64MB",
     "threads": str(THREADS),
 }
 ROW_GROUP = 122_880
