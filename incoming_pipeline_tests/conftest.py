@@ -1,5 +1,6 @@
 """Real databases and origins for every test that wants one."""
 
+import gc
 import os
 import shutil
 import socket
@@ -11,6 +12,11 @@ from incoming_pipeline.config import secrets
 from incoming_pipeline_tests.support import openpgp, origins
 from incoming_pipeline_tests.support.servers import MariaDBServer, MySQLServer, PostgresServer
 from incoming_pipeline_tests.support.site import Site
+
+
+def pytest_collection_finish():
+    """The collector would walk the imported libraries and the collected tests again and again."""
+    gc.freeze()
 
 
 def _running(kind):

@@ -1,5 +1,6 @@
 """Processes to kill, forked from one that has done the imports, which take seconds."""
 
+import gc
 import logging
 import os
 import pickle
@@ -95,6 +96,8 @@ def _serve():
     logging.disable(logging.WARNING)
     for name in _PRELOADED:
         import_module(name)
+    # Otherwise each fork's collector would walk, and so copy, all that was imported.
+    gc.freeze()
     while sys.stdin.buffer.peek(1):
         answers.write(pickle.dumps(_fork(*pickle.load(sys.stdin.buffer))))
 
