@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
 from unittest.mock import patch
+from xml.etree import ElementTree
 
 import openpyxl
 import pytest
@@ -15,6 +16,7 @@ import xlsxwriter
 from hypothesis import strategies as st
 from openpyxl.utils.escape import unescape
 
+from incoming_pipeline.model.errors import FileFault
 from incoming_pipeline.readers.xlsx import scan
 from incoming_pipeline.readers.xlsx.part import NAMESPACES
 from incoming_pipeline.readers.xlsx.workbook import xlsx_workbook
@@ -25,6 +27,7 @@ pytestmark = pytest.mark.slow
 SHEET, STRINGS = "xl/worksheets/sheet1.xml", "xl/sharedStrings.xml"
 FORMATS = ["0.00", "yyyy-mm-dd hh:mm:ss", "h:mm:ss", "[h]:mm:ss"]
 """Those of styles 1 to 4."""
+DAYS_ZERO = (datetime(1899, 12, 30), datetime(1904, 1, 1))
 
 CHARACTERS = [*"a1 \n\t\"'=/é😀\x85\u2028", "&amp;", "&lt;", "&gt;", "&quot;", "&#10;", "&#13;"]
 CHARACTERS += ["amp;", "_x000D_", 't="s"', "&lt;/v&gt;"]
@@ -130,6 +133,8 @@ def _is_same(text, value):
         )
     if isinstance(value, str):
         return text == unescape(value)
+    if text == "00:00:00" and value in DAYS_ZERO:
+        return True  # To openpyxl, a time that rounds up to zero is a date.
     if isinstance(value, time):
         value = datetime.combine(date.min, value) - datetime.min
     if isinstance(value, timedelta):
@@ -151,6 +156,15 @@ def _is_rightly_rejected(fault, text, value):
     return value is None if fault == "formula with no value" else isinstance(value, str | None)
 
 
+def _has_spare_attribute(path):
+    """The faults of XML that the scan does not look for."""
+    try:
+        ElementTree.fromstring(zipfile.Path(path, SHEET).read_bytes())
+    except ElementTree.ParseError as error:
+        return str(error).startswith(("duplicate attribute", "unbound prefix"))
+    return False
+
+
 UNMARKED_STRING = re.compile(r'<c(?![^>]* t="inlineStr")[^>]*>(?:(?!<c[ >]).)*?<is>', re.DOTALL)
 """openpyxl drops an inline string unless its cell has that type."""
 SHARED = st.tuples(STRING_ITEMS, STRING_ITEMS, STRING_ITEMS)
@@ -162,6 +176,8 @@ def test_cells_are_those_of_openpyxl_or_are_refused(folder, rows, edits, strings
     ours, theirs = or_refusal(our_cells, path), their_cells(path)
     with patch.object(scan, "cells", side_effect=scan.Unproven):
         parsed = or_refusal(our_cells, path)
+    if parsed is None and ours is not None and _has_spare_attribute(path):
+        return "not compared"
     assert ours == parsed, "the scan and the XML parser differ"
     if ours is None:
         assert edits, "a sound file is refused"
@@ -187,3 +203,28 @@ def test_an_inline_string_is_kept_whatever_type_its_cell_has(tmp_path):
 def test_day_zero_of_1904_is_a_date(tmp_path):
     rows = '<row r="1"><c r="A1" s="2"><v>0</v></c></row>'
     assert our_cells(workbook(tmp_path, rows, is_1904=True)) == {(1, 1): ("1904-01-01", None)}
+
+
+def test_a_time_that_rounds_up_to_zero_is_midnight(tmp_path):
+    rows = '<row r="1"><c r="A1" s="3"><v>-1e-20</v></c></row>'
+    assert our_cells(workbook(tmp_path, rows)) == {(1, 1): ("00:00:00", None)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ('<row r="1">{}</row>{}', "outside any row"),
+        ('<row r="1"/>{}<row r="2">{}</row>', "a cell outside any row"),
+        ('<row r="1">{}<row r="2">{}</row></row>', "a <row> inside another"),
+        ('<row r="1"/>{}</row>', "outside any row"),
+        ('<row r="1">{}', "mismatched tag"),
+        ('<row r="/1">{}</row>', "/1"),
+        ('<row r="1" ht="&">{}</row>', "not well-formed"),
+        ('<row r="1"><c r="A1"><f>&</f><v>1</v></c></row>', "not well-formed"),
+    ],
+)
+@pytest.mark.parametrize("place", ['r="A{}"', "r='A{}'"], ids=["scanned", "parsed"])
+def test_a_damaged_row_is_refused_by_the_scan_and_the_parser_alike(tmp_path, rows, cause, place):
+    cells = [f"<c {place.format(row)}><v>{row}</v></c>" for row in (1, 2)]
+    with pytest.raises(FileFault, match=cause):
+        our_cells(workbook(tmp_path, rows.format(*cells)))

@@ -76,7 +76,12 @@ def _elements(part: Part, name: str) -> Iterator[Element]:
     for event, element in iterparse(part, ("start", "end")):
         if event == "start":
             parents.append(element)
-            current = element if _NAMES.get(element.tag) == name else current
+            if (found := _NAMES.get(element.tag)) == name:
+                if current is not None:
+                    raise ValueError(f"it has a <{name}> inside another")
+                current = element
+            elif found == "c" and current is None:
+                raise ValueError("it has a cell outside any row")
             continue
         parents.pop()
         if current is not None and len(current) > _SHEET_COLUMNS:

@@ -1,7 +1,8 @@
 """The stored cells of a plainly written sheet, by columns and several times faster than a parser.
 
 Every byte between the rows' start and end must match the small grammar below, which is how Excel,
-LibreOffice and openpyxl write. Within it, a pattern and an XML parser cannot disagree.
+LibreOffice and openpyxl write. Within it, a pattern and an XML parser find the same cells. Only
+the parser refuses an attribute that stands twice, or whose prefix is not declared.
 """
 
 import re
@@ -17,16 +18,19 @@ from incoming_pipeline.readers.xlsx.part import NAMESPACES, Part
 CHUNK_BYTES = 8 << 20
 
 _TEXT = r"(?:[^<>&\r\x00-\x08\x0b\x0c\x0e-\x1f]|&(?:amp|lt|gt|quot|apos|#10|#13|#9);)*"
-_ATTRIBUTES = r'(?: [A-Za-z0-9:]+="[^"<>]*")*'
+_NAME = "[A-Za-z][A-Za-z0-9]*"
+_ATTRIBUTES = rf'(?: {_NAME}(?::{_NAME})?="[A-Za-z0-9:.$+ -]*")*'
 _STRING = f'<t(?: xml:space="preserve")?>{_TEXT}</t>'
-_ROWS = f"(?:</row>|<row{_ATTRIBUTES} ?/?>)*"
+_ROW = f'<row r="[0-9]{{1,7}}"{_ATTRIBUTES} ?'
+_NEXT_ROW = f"(?:{_ROW}(?:/>|></row>))*{_ROW}>"
+"""Any empty rows, and then the start of one."""
 _CELL_START = b'<c r="'
 _CELL = (
     '^[A-Z]{1,3}[0-9]{1,7}"(?: s="[0-9]{1,9}")?(?:'
     f' t="inlineStr"(?: ?/>|>(?:<is>{_STRING}</is>)?</c>)|'
-    f'(?: t="(?:[nsbde]|str)")?(?: ?/>|>(?:<f{_ATTRIBUTES}(?: ?/>|>[^<>]*</f>))?'
+    f'(?: t="(?:[nsbde]|str)")?(?: ?/>|>(?:<f{_ATTRIBUTES}(?: ?/>|>{_TEXT}</f>))?'
     f"(?:<v>{_TEXT}</v>|<v ?/>)?</c>)"
-    f"){_ROWS}$"
+    f")(?:</row>{_NEXT_ROW})?$"
 )
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'"}
 _ENTITIES |= {"&#10;": "\n", "&#13;": "\r", "&#9;": "\t"}
@@ -43,8 +47,9 @@ class Unproven(Exception):
 
 def cells(part: Part) -> Iterator[pl.DataFrame]:
     for xml in _body(part, rb"<sheetData>", b"</row>", b"</sheetData>"):
-        before, pieces = _pieces(xml, _CELL_START)
-        if not re.fullmatch(_ROWS, before) or not pieces.str.contains(_CELL).all():
+        # With one more row begun, the last cell is like any other that ends its row.
+        before, pieces = _pieces(xml, _CELL_START, end=b'<row r="0">')
+        if not re.fullmatch(_NEXT_ROW, before) or not pieces.str.contains(_CELL).all():
             raise Unproven
         yield _stored(pieces, has_formulas=b"<f" in xml)
 
@@ -81,11 +86,11 @@ def _body(part: Part, opening: bytes, separator: bytes, closing: bytes) -> Itera
         part.mark()
 
 
-def _pieces(xml: bytes, tag: bytes) -> tuple[str, pl.Series]:
+def _pieces(xml: bytes, tag: bytes, end: bytes = b"") -> tuple[str, pl.Series]:
     """What stands before the first tag, and after each."""
     if b"xmlns" in xml or b"\r" in xml:
         raise Unproven
-    lines = b"\n" + xml.replace(b"\n", b"&#10;").replace(tag, b"\n") + b"\n"
+    lines = b"\n" + xml.replace(b"\n", b"&#10;").replace(tag, b"\n") + (end + b"\n")
     pieces = pl.read_lines(lines).to_series()
     return pieces[1], pieces[2:]
 
