@@ -167,6 +167,8 @@ def _has_spare_attribute(path):
 
 UNMARKED_STRING = re.compile(r'<c(?![^>]* t="inlineStr")[^>]*>(?:(?!<c[ >]).)*?<is>', re.DOTALL)
 """openpyxl drops an inline string unless its cell has that type."""
+SECOND_TEXT = re.compile(r"(?:</t>|<t/>)[^<]*<t[ />]")
+"""Of a string's two texts, openpyxl keeps only the last."""
 SHARED = st.tuples(STRING_ITEMS, STRING_ITEMS, STRING_ITEMS)
 
 
@@ -182,7 +184,9 @@ def test_cells_are_those_of_openpyxl_or_are_refused(folder, rows, edits, strings
     if ours is None:
         assert edits, "a sound file is refused"
         return "refused"
-    if theirs is None or UNMARKED_STRING.search(damaged(rows, edits)):
+    if theirs is None or any(
+        q.search(damaged(rows, edits)) for q in (UNMARKED_STRING, SECOND_TEXT)
+    ):
         return "not compared"
     for place in ours.keys() | theirs.keys():
         (text, fault), value = ours.get(place, (None, None)), theirs.get(place)
@@ -198,6 +202,11 @@ def test_cells_are_those_of_openpyxl_or_are_refused(folder, rows, edits, strings
 def test_an_inline_string_is_kept_whatever_type_its_cell_has(tmp_path):
     rows = '<row r="1"><c r="A1" t="nlineStr"><is><t>a</t></is></c></row>'
     assert our_cells(workbook(tmp_path, rows)) == {(1, 1): ("a", None)}
+
+
+def test_both_texts_of_one_string_are_kept(tmp_path):
+    rows = '<row r="1"><c r="A1" t="inlineStr"><is><t>a</t><t>b</t></is></c></row>'
+    assert our_cells(workbook(tmp_path, rows)) == {(1, 1): ("ab", None)}
 
 
 def test_day_zero_of_1904_is_a_date(tmp_path):
