@@ -141,6 +141,9 @@ def _is_same(text, value):
         clock = text.removeprefix("1904-01-01").strip() or "0:0:0"
         hours, minutes, seconds = map(float, clock.split(":"))
         found = timedelta(hours=hours, minutes=minutes, seconds=seconds)
+        # openpyxl rounds twice, which can add a second to a duration of centuries.
+        if value.days > 100_000 and value - found == timedelta(seconds=1):
+            return True
     else:
         found = datetime.fromisoformat(text).replace(tzinfo=None)
         value = datetime.fromisoformat(value.isoformat())
@@ -207,6 +210,11 @@ def test_an_inline_string_is_kept_whatever_type_its_cell_has(tmp_path):
 def test_both_texts_of_one_string_are_kept(tmp_path):
     rows = '<row r="1"><c r="A1" t="inlineStr"><is><t>a</t><t>b</t></is></c></row>'
     assert our_cells(workbook(tmp_path, rows)) == {(1, 1): ("ab", None)}
+
+
+def test_a_duration_of_centuries_is_exact_to_the_second(tmp_path):
+    rows = '<row r="1"><c r="A1" s="4"><v>524288.84</v></c></row>'
+    assert our_cells(workbook(tmp_path, rows)) == {(1, 1): ("12582932:09:36", None)}
 
 
 def test_day_zero_of_1904_is_a_date(tmp_path):
