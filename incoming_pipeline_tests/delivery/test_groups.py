@@ -88,6 +88,7 @@ def test_an_unchanged_extract_on_a_new_date_is_news_and_on_its_own_date_a_duplic
     assert site.ledger()[-1] == ("b_20260101.csv", "duplicate")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["append", "replace"])
 def test_a_lone_correction_blocks_and_force_loads_its_date_again(anywhere, mode):
     columns = [COLUMNS[0], {"name": "v", "one_of": ["x"]}]

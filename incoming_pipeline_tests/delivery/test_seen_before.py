@@ -8,6 +8,7 @@ A, B, NEW = csv(1), csv(2), csv(3)
 FIRST, SECOND = "x20260102.csv", "x20260103.csv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "name", "content", "status"),
     [

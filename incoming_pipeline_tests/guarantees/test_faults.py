@@ -24,6 +24,7 @@ def load_while_the_sender_writes(trial, moment, first, rest):
         return watcher.sprung
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, LARGE_FILE], ids=["small", "large"])
 def test_a_file_that_grows_after_its_claim_ends_loaded_whole(tmp_path, sqlite_url, size):
     first, seen = csv(*range(100), v="x" * (1 + size // 100)), set()

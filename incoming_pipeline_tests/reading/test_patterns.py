@@ -23,6 +23,7 @@ TEXTS = ["", "\n", "a\n", "a\nb", "aa", "ab", "a b", "a]", "a{,2}", "e\u0301", "
 TEXTS += [*"abAiI\u0130\u0131\u212a\xe9\xb2\u0663\u203f\x1c\x85\xa0\r\t ,-&~:[]\\#_"]
 
 
+@pytest.mark.slow
 @settings(max_examples=1500, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join), st.booleans())
 def test_any_pattern_matches_what_it_does_in_python(pattern, whole):
