@@ -22,9 +22,10 @@ SECTIONS = ["<![CDATA[<a>&amp;]]]>", "<![CDATA[<!--\r\n]]>", "<!--<a>&x;-->", "<
 PIECES = [*"<>/&;\"'= \n:a\x01", "<a>", "</a>", "<!--", "]]>", "<a/>", "<!DOCTYPE r>"]
 
 TEXTS = st.just("") | joined([*CHARACTERS, *SECTIONS, '"', "'", '="'], 3)
+NIL = [' i:nil="true"', ' p:nil="true"', f' xmlns:p="{XSI}"', ' xmlns:i="w" i:nil="true"']
 ATTRIBUTES = st.builds(
     str.format,
-    st.sampled_from(["", "", ' k="{}"', "\nk = '{}\"'", ' p:k="{}" j="\'" ', ' i:nil="true"']),
+    st.sampled_from(["", "", ' k="{}"', "\nk = '{}\"'", ' p:k="{}" j="\'" '] * 2 + NIL),
     joined(CHARACTERS, 3),
 )
 

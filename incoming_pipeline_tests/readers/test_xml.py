@@ -54,6 +54,24 @@ def test_a_record_has_its_own_values_and_those_of_the_elements_around_it(tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("size", [1 << 20, 40])
+def test_nil_is_null_only_where_its_prefix_stands_for_xml_schema(tmp_path, size):
+    xsi = "http://www.w3.org/2001/XMLSchema-instance"
+    records = [
+        '<e><a z:nil="true">1</a></e>',
+        f'<e><a z:nil="true" xmlns:z="{xsi}"/></e>',
+        '<e><a z:nil="true">3</a></e>',
+        '<e xmlns:i="ours"><a i:nil="true">4</a></e>',
+        '<e><b xmlns:i="ours"/><a i:nil="true">5</a></e>',
+    ]
+    start = f'<!--{" " * 512}--><r xmlns:z="ours" xmlns:i="{xsi}">'
+    path = written(tmp_path, f"{start}{''.join(records)}</r>")
+    with in_chunks_of(size):
+        found = read_path(path, sourced("a", "a/@nil"), records="r/e")
+    assert found.rows == [("1", "true"), ("", ""), ("3", "true"), ("4", "true"), ("", "")]
+
+
+@pytest.mark.slow
 def test_a_second_value_far_below_makes_rejects_of_the_records_above_it(tmp_path):
     path = written(tmp_path, f"<r><id>1</id>{'<e>5</e>' * 300}<id>2</id></r>")
     with in_chunks_of(600):

@@ -14,6 +14,7 @@ from incoming_pipeline.readers.decoding import WRONG_ENCODING, Decoder
 from incoming_pipeline.readers.header import EMPTY
 from incoming_pipeline.readers.paths import TYPE_ADVICE
 from incoming_pipeline.readers.request import Request, quoted
+from incoming_pipeline.readers.xml.prefixes import Prefixes
 
 _MALFORMED = Code(
     "xml-not-well-formed",
@@ -45,7 +46,7 @@ _FIRST_TAG = re.compile(rb"[\s\x00\xef\xbb\xbf\xfe\xff]*<")
 _DECLARATION = re.compile(rb"""<\?xml\s[^>]*?encoding\s*=\s*["']([A-Za-z][\w.-]*)["']""")
 
 
-def well_formed(request: Request) -> Iterator[bytes]:
+def well_formed(request: Request, prefixes: Prefixes) -> Iterator[bytes]:
     """Yields the file as UTF-8, each piece once Expat has checked it. No other file is read."""
     format, (start, content) = request.format, request.content.peek()
     if not start:
@@ -55,6 +56,7 @@ def well_formed(request: Request) -> Iterator[bytes]:
     # With a separator, the parser checks the prefixes too. XML cannot hold this character.
     parser = expat.ParserCreate("utf-8", namespace_separator="\x01")
     parser.StartDoctypeDeclHandler = _refuse_dtd
+    prefixes.follow(parser)
     held, passed = b"", 0
     try:
         for chunk in decoder.as_utf8(content.chunks):

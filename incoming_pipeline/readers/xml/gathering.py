@@ -16,7 +16,6 @@ from incoming_pipeline.model.table import LINE, PARENT_LINE
 from incoming_pipeline.readers import limits
 from incoming_pipeline.readers.request import Request
 from incoming_pipeline.readers.xml import markup
-from incoming_pipeline.readers.xml.checking import well_formed
 from incoming_pipeline.readers.xml.markup import OWN_TEXT
 from incoming_pipeline.readers.xml.nodes import NODES, Block, Document, Element, Path
 from incoming_pipeline.readers.xml.plan import Plan
@@ -93,7 +92,7 @@ class Gathering:
         self.filled: set[int] = set()
         """The paths that have had any text."""
         self._request = request
-        self._document = Document(well_formed(request), self._is_whole)
+        self._document = Document(request, self._is_whole)
         self._open: dict[int, Span] = {}
         self._last_lines = [0] * len(kinds)
 

@@ -22,7 +22,8 @@ _VALUE = "\"[^\"]*\"|'[^']*'"
 _ATTRIBUTE = rf"[^\s=]+\s*=\s*(?:{_VALUE})"
 _WHOLE_TAG = re.compile(rf"""<(?:[^"'>]|{_VALUE})*+>""".encode())
 _MAY_QUOTE_A_BRACKET = re.compile(rb"""=\s*+(?:"[^"<>]*+>|'[^'<>]*+>)""")
-_IS_NO_VALUE = r"^xmlns(?::|$)|:(?:nil|schemaLocation|noNamespaceSchemaLocation)$"
+_DECLARES_A_NAMESPACE = r"^xmlns(?::|$)"
+_MAY_BE_OF_THE_SCHEMA = r":(?:nil|schemaLocation|noNamespaceSchemaLocation)$"
 
 _AT, _DEPTH, _NAME, _TAG, _TEXT = map(pl.col, ("at", "depth", "name", "tag", "text"))
 _CLOSES, _IS_LEAF = pl.col("closes"), pl.col("is_leaf")
@@ -46,18 +47,16 @@ def before_last_start_tag(masked: bytes) -> int:
     return max(at, 0)
 
 
-def nodes(masked: bytes, offset: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+def nodes(masked: bytes, offset: int, meanings: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The elements, attributes and texts in some whole tags, and the `end` of each element.
 
     `depth` counts from where the data starts. Attributes and texts are one level deeper than
-    their element, as its children are.
+    their element, as its children are. `meanings` is a frame of `prefixes.MEANINGS`.
     """
     tags = _tags(masked, offset)
     starts = tags.filter(~tags["is_end"]).with_columns(_TAG.str.slice(1), _TEXT.str.slice(1))
-    written = _attributes(starts.select("at", "tag", _DEPTH + 1))
-    is_nil = _NAME.str.ends_with(":nil")
-    nil = written.filter(is_nil).filter(_TEXT.str.strip_chars().is_in(["true", "1"]))
-    has_value = ~_AT.is_in(nil["at"].implode()) if len(nil) else pl.lit(True)
+    written, nil = _values_and_nil(_attributes(starts.select("at", "tag", _DEPTH + 1)), meanings)
+    has_value = ~_AT.is_in(nil.implode()) if len(nil) else pl.lit(True)
     elements = starts.select(
         "at",
         "depth",
@@ -73,7 +72,7 @@ def nodes(masked: bytes, offset: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     texts = texts.with_columns(_unescaped(texts["text"]))
     names = written["name"].unique()
-    names = names.filter(~names.str.contains(_IS_NO_VALUE))
+    names = names.filter(~names.str.contains(_DECLARES_A_NAMESPACE))
     as_steps = _NAME.replace_strict(names, names.str.replace("^(?:.*:)?", "@"), default=None)
     written = written.select("at", "depth", as_steps.cast(pl.String), "text").drop_nulls("name")
     if any(each in masked for each in b"&\r\x01"):
@@ -142,6 +141,22 @@ def _attributes(tags: pl.DataFrame) -> pl.DataFrame:
     # A line break or a tab that is not escaped is a space there.
     text = text.str.replace_many(["\r\n", "\r", "\n", "\t"], [" "], leftmost=True)
     return found.select("at", "depth", name=name.str.strip_chars_end(), text=text)
+
+
+def _values_and_nil(
+    attributes: pl.DataFrame, meanings: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The attributes that are not XML Schema's own, and the `at` of each element that is nil."""
+    names = attributes["name"].unique()
+    names = names.filter(names.str.contains(_MAY_BE_OF_THE_SCHEMA))
+    if names.is_empty():
+        return attributes, attributes["at"].clear()
+    some = attributes.with_row_index().filter(_NAME.is_in(names.implode()))
+    some = some.with_columns(prefix=_NAME.str.splitn(":", 2).struct[0])
+    own = some.join_asof(meanings, on="at", by="prefix", check_sortedness=False).filter("is_xsi")
+    nil = own.filter(_NAME.str.ends_with(":nil"), _TEXT.str.strip_chars().is_in(["true", "1"]))
+    is_value = pl.repeat(True, len(attributes), eager=True).scatter(own["index"], False)
+    return attributes.filter(is_value), nil["at"]
 
 
 def _unescaped(texts: pl.Series) -> pl.Series:

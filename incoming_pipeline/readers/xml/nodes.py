@@ -12,8 +12,10 @@ import polars as pl
 from incoming_pipeline.model.faults import Place
 from incoming_pipeline.model.problems import FromFile
 from incoming_pipeline.readers import limits
-from incoming_pipeline.readers.request import shown
+from incoming_pipeline.readers.request import Request, shown
 from incoming_pipeline.readers.xml import markup
+from incoming_pipeline.readers.xml.checking import well_formed
+from incoming_pipeline.readers.xml.prefixes import Prefixes
 
 Path = tuple[str, ...]
 """Local names, from the root element on. An attribute's starts with "@"."""
@@ -72,8 +74,8 @@ class _Stretch:
     ends: pl.DataFrame
 
     @classmethod
-    def of(cls, data: bytes, masked: bytes, start: int) -> Self:
-        return cls(data, start, *markup.nodes(masked, start))
+    def of(cls, data: bytes, masked: bytes, start: int, meanings: pl.DataFrame) -> Self:
+        return cls(data, start, *markup.nodes(masked, start, meanings))
 
     @classmethod
     def joined(cls, some: Sequence[Self]) -> Self:
@@ -95,17 +97,17 @@ class _Stretch:
 
 
 class Document:
-    def __init__(self, pieces: Iterator[bytes], is_whole: Callable[[Path], bool]) -> None:
+    def __init__(self, request: Request, is_whole: Callable[[Path], bool]) -> None:
         """`is_whole` says if the elements at a path must not be divided between blocks."""
         self.paths: list[Path] = []
         """Every path seen so far. A path's number is its place in this list."""
-        self._pieces, self._is_whole = pieces, is_whole
+        self._request, self._is_whole = request, is_whole
         self._places: dict[tuple[int, str], int] = {}
         self._open: list[Element] = []
 
     def blocks(self) -> Iterator[Block]:
         held, size, least, depth = list[_Stretch](), 0, 0, 0
-        for stretch in _taken_apart(self._pieces):
+        for stretch in _taken_apart(self._request):
             held.append(stretch.below(depth))
             size, depth = size + len(stretch.data), depth + stretch.descent
             if size < least and depth:
@@ -179,12 +181,13 @@ class Document:
         return found.gather(distinct.gather(order).search_sorted(keys))
 
 
-def _taken_apart(pieces: Iterator[bytes]) -> Iterator[_Stretch]:
+def _taken_apart(request: Request) -> Iterator[_Stretch]:
     """Parses the next stretches in threads, since Polars uses only one core for a column."""
     with ThreadPoolExecutor(_AHEAD) as pool:
-        started = deque[Future[_Stretch]]()
-        for cut in _cut_at_tags(pieces):
-            started.append(pool.submit(_Stretch.of, *cut))
+        started, prefixes = deque[Future[_Stretch]](), Prefixes()
+        for data, masked, start in _cut_at_tags(well_formed(request, prefixes)):
+            meanings = prefixes.meanings_from(start)
+            started.append(pool.submit(_Stretch.of, data, masked, start, meanings))
             if len(started) > _AHEAD:
                 yield started.popleft().result()
         while started:

@@ -9,7 +9,6 @@ from incoming_pipeline.config.format import XmlFormat
 from incoming_pipeline.model.faults import fault
 from incoming_pipeline.readers.preview import Nested, Preview
 from incoming_pipeline.readers.request import FormatRequest, Request
-from incoming_pipeline.readers.xml.checking import well_formed
 from incoming_pipeline.readers.xml.markup import OWN_TEXT
 from incoming_pipeline.readers.xml.nodes import Document, Path
 from incoming_pipeline.readers.xml.sources import (
@@ -101,7 +100,7 @@ class Outline:
 
 
 def outline_of(request: Request) -> Outline:
-    document = Document(well_formed(request), lambda _: False)
+    document = Document(request, lambda _: False)
     counts, firsts, last_parents = Counter[int](), dict[int, int](), dict[int, int]()
     repeating, filled, parent = set[int](), set[int](), pl.col("parent")
     for block in document.blocks():
