@@ -13,7 +13,7 @@ from incoming_pipeline.delivery import action_log, blocks
 from incoming_pipeline.delivery.claims.states import Claim
 from incoming_pipeline.delivery.restores import ledger_check
 from incoming_pipeline.delivery.restores.disagreements import disagreement
-from incoming_pipeline.delivery.rules.history import loaded_set_of, only_file_of_its_date
+from incoming_pipeline.delivery.rules.history import has_file_to_replace
 from incoming_pipeline.delivery.steps.resuming import put_back_all, resume
 from incoming_pipeline.delivery.work import Locked
 from incoming_pipeline.folders import actions, atomic, fetched
@@ -142,13 +142,7 @@ def _require_file_to_replace(locked: Locked, claim: Claim | None, *, is_named: b
         raise Refused(f"{name} is not blocked by a file, so there is nothing to replace with.")
     if not (claim.has_failed or is_named):
         raise ambiguous(locked.group, claim, "nothing was found wrong with it")
-    group, ledger = locked.group, locked.database.ledger
-    has_earlier_file = any(
-        ledger.namesakes(group.feed(each.feed), each.name, limit=1)
-        or only_file_of_its_date(group.feed(each.feed), each, ledger)
-        for each in claim.deliveries
-    )
-    if not (has_earlier_file or loaded_set_of(group, claim, ledger).entries):
+    if not has_file_to_replace(locked.group, claim, locked.database.ledger):
         raise does_not_apply(f"No loaded file is there for {claim.names} to replace.")
 
 

@@ -1,12 +1,13 @@
 """What the ledger knows of the files before a new one. `decide` goes by nothing else."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from incoming_pipeline.config import Feed, FeedGroup
 from incoming_pipeline.delivery.claims.findings import Source
@@ -57,19 +58,34 @@ def history_of(feed: Feed, delivery: Delivery, path: Path, ledger: Ledger) -> Hi
     twins = ledger.loaded_with_bytes(
         feed.name, sha256=str(delivery.content_id), or_decrypted=bool(feed.decrypt)
     )
-    # A feed may have had one name for years, and only `replace` needs more than the latest.
-    namesakes = ledger.namesakes(feed, name, limit=None if feed.on_same_name == "replace" else 1)
+    namesakes, same_date = _may_correct(feed, delivery, ledger)
     may_have_grown = delivery.fetch_note and namesakes and not overwrites
     has_grown = may_have_grown and starts_with(feed, delivery, path, namesakes[0])
     return History(
         twins,
         namesakes,
-        same_date=None if namesakes else only_file_of_its_date(feed, delivery, ledger),
+        same_date=same_date,
         latest=_latest(feed, name, ledger) if overwrites and twins else None,
         later=_later(feed, delivery, ledger) if overwrites else None,
         versions=ledger.named(feed.name, name)[::-1] if delivery.fetch_note else (),
         beginning=namesakes[0] if has_grown else None,
     )
+
+
+def has_file_to_replace(group: FeedGroup, claim: Claim, ledger: Ledger) -> bool:
+    """Whether a loaded file is there that `retry --replace` would take out."""
+    found = (_may_correct(group.feed(each.feed), each, ledger) for each in claim.deliveries)
+    return any(map(any, found)) or bool(loaded_set_of(group, claim, ledger).entries)
+
+
+def _may_correct(
+    feed: Feed, delivery: Delivery, ledger: Ledger
+) -> tuple[Sequence[Entry], Entry | None]:
+    """The `namesakes` and the `same_date` of a file's history."""
+    # A feed may have had one name for years, and only `replace` needs more than the latest.
+    limit = None if feed.on_same_name == "replace" else 1
+    namesakes = ledger.namesakes(feed, delivery.name, limit=limit)
+    return namesakes, None if namesakes else _only_file_of_its_date(feed, delivery, ledger)
 
 
 def loaded_set_of(group: FeedGroup, claim: Claim, ledger: Ledger) -> LoadedSet:
@@ -109,11 +125,19 @@ def _count_in_order(arrivals: Sequence[Arrival], ledger: Ledger) -> int:
         return _count_up_to_a_second_file(arrivals, ledger)
     if not (feed.date_in_name or feed.sequence_in_name):
         return len(arrivals)
+    return _count_while(operator.le, arrivals, ledger)
+
+
+def _count_while(
+    follows: Callable[[Any, Any], bool], arrivals: Sequence[Arrival], ledger: Ledger
+) -> int:
+    """Count the first files whose date or number `follows` the highest one before it."""
+    feed = arrivals[0].feed
     by, place_of = _ordered_by(feed), feed.date_of if feed.date_in_name else feed.number_of
     highest = next((getattr(e, by) for e in ledger.loaded_in_table_by(feed, by, limit=1)), None)
     for count, arrival in enumerate(arrivals):
         place = place_of(arrival.name)
-        if place is None or (highest is not None and place < highest):
+        if place is None or (highest is not None and not follows(highest, place)):
             return count
         highest = place
     return len(arrivals)
@@ -121,18 +145,20 @@ def _count_in_order(arrivals: Sequence[Arrival], ledger: Ledger) -> int:
 
 def _count_up_to_a_second_file(arrivals: Sequence[Arrival], ledger: Ledger) -> int:
     """Count the first files, up to the first that repeats a date, if no date has had two yet."""
-    feed = arrivals[0].feed
-    if not _goes_by_date_alone(feed) or (by_date := _only_file_of_each_date(feed, ledger)) is None:
-        return len(arrivals)
+    feed, all_files = arrivals[0].feed, len(arrivals)
+    if not _goes_by_date_alone(feed) or _count_while(operator.lt, arrivals, ledger) == all_files:
+        return all_files
+    if (by_date := _only_file_of_each_date(feed, ledger)) is None:
+        return all_files
     dates = {*by_date}
     for count, arrival in enumerate(arrivals):
         if (date := feed.date_of(arrival.name)) in dates:
             return count
         dates.add(date)
-    return len(arrivals)
+    return all_files
 
 
-def only_file_of_its_date(feed: Feed, delivery: Delivery, ledger: Ledger) -> Entry | None:
+def _only_file_of_its_date(feed: Feed, delivery: Delivery, ledger: Ledger) -> Entry | None:
     """The loaded file with this file's date, in a feed that has had one file for each date."""
     date, is_new = delivery.taken.file_time, delivery.source is not Source.RECOVERY
     if not (date and is_new and _goes_by_date_alone(feed)):
