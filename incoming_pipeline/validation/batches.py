@@ -78,6 +78,7 @@ class BatchValidator:
         erased: Erased | None = None,
     ) -> None:
         self._erased = erased if erased and (erased.sought or erased.settled) else None
+        self._reusing = erased if erased and erased.hangs_on_reused else None
         if is_lenient:
             table = replace(table, columns=tuple(replace(c, misread=()) for c in table.columns))
         self._feed, self._columns, self._table = feed, columns, table
@@ -141,6 +142,9 @@ class BatchValidator:
             self.lookups.answers(without_lines(frame, out.lines), deletes) if self.lookups else {}
         )
         flaws += self.lookups.flaws(typed, answers) if self.lookups else []
+        if self._reusing:
+            in_doubt = pl.concat([out.in_doubt, self._reusing.once_theirs(answers)])
+            out = replace(out, in_doubt=in_doubt)
         flaws = self._that_count(flaws, typed, deletes)
         self._limit(flaws, batch)
         found = rejects_for(flaws, batch.values, typed)
@@ -168,7 +172,7 @@ class BatchValidator:
         self, found: list[pl.DataFrame], batch: TextBatch, typed: pl.DataFrame, out: LeftOut
     ) -> pl.DataFrame:
         rejects = with_records(found, batch)
-        if self._erased and rejects.height:
+        if (self._erased or self._reusing) and rejects.height:
             rejects = rejects.filter(~among(rejects["line"], out.lines))
             rejects = forgotten(rejects, pl.col("line").is_in(out.in_doubt.implode()))
         return protected_rejects(rejects, typed, self._feed)

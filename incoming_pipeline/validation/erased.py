@@ -22,6 +22,7 @@ from incoming_pipeline.validation.batch_files import (
     without_lines,
 )
 from incoming_pipeline.validation.hashing import hashes
+from incoming_pipeline.validation.lookups import Answers
 from incoming_pipeline.validation.possible import possible_keys
 from incoming_pipeline.validation.values.flaws import Flaws, values_of
 
@@ -170,6 +171,18 @@ class Erased:
         unsplit, in_doubt = self._of_unsplit(batch)
         whose = pl.concat([whose, without_lines(unsplit, self.spared)])
         return LeftOut(whose, less(pl.concat([in_doubt, *unread]), whose[LINE]), hung_on)
+
+    def once_theirs(self, answers: Answers) -> pl.Series:
+        """The lines that reference a reused value which its table does not have.
+
+        The file that reused it was undone or never committed, so they may be the erased person's.
+        """
+        found, reused = [NO_LINES], as_frame(self.reused)
+        for name in answers.keys() & self.feed.hanging.keys():
+            unknown, own = answers[name].filter(is_stored=False), self.feed.hanging[name]
+            erasure = self.of_stored(name, unknown["value"], reused.filter(of=own))
+            found.append(unknown[LINE].filter(erasure.is_not_null()))
+        return pl.concat(found)
 
     def _of_column(
         self, name: str, values: pl.Series, stored: pl.Series | None = None

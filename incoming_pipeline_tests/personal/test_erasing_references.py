@@ -106,3 +106,21 @@ def test_a_file_that_does_not_commit_reuses_no_value(site, stop):
     assert ids(site, "claims") == [10]
     assert site.ledger(COUNTS)[-1] == (1, 0, 1)
     assert in_tables(["Zebedee"], site.url, "items", *LEDGER) == []
+
+
+@pytest.mark.parametrize("groups", [{}, {"daily": {"feeds": ["claims", "items"]}}])
+@pytest.mark.parametrize("protect", [None, "hash"])
+def test_a_reject_keeps_no_text_if_the_file_that_reused_its_value_is_gone(site, groups, protect):
+    with_claims(site, protect=protect)
+    send(site, "1.csv", "a,Ann z,Zebedee", "members", "id,name")
+    claims_come(site, 1, "10,a 20,z", "10,kept")
+    erased(site, "z")
+    send(site, "2.csv", "20,a", "claims", "id,member")
+    ok(site, "undo", "claims", "2.csv", "--reason", "wrong", "--yes")
+    with_claims(site, protect=protect, groups=groups)
+    claims_come(site, 3, "30,a", "20,Zebedee 30,too 40,stray")
+    assert site.ledger(COUNTS)[-1] == (1, 2, 0)
+    assert in_tables(["Zebedee"], site.url, "items", *LEDGER) == []
+    assert in_tables(["stray"], site.url, *LEDGER) != []
+    replayed(site, "items")
+    assert in_tables(["Zebedee"], site.url, "items", *LEDGER) == []
