@@ -3,13 +3,22 @@
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 
 from incoming_pipeline.config.lakes import Lake
 from incoming_pipeline.config.secrets import keep_secret
 from incoming_pipeline.config.values import checked_path
 
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+_USUAL_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433}
+_PLACE_OPTIONS = (
+    *("host", "hostaddr", "port", "unix_socket", "service", "server", "odbc_connect"),
+    *("dbname", "database", "db", "read_default_file", "read_default_group"),
+)
+"""The drivers' options that choose a server or a database."""
 _OUR_OPTIONS = ("ledger_schema", "separate_ledger")
 _USUAL_SCHEMAS = {"duckdb": "main", "sqlite": "main", "postgresql": "public", "mssql": "dbo"}
 _IN_A_FILE = re.compile(r"(?P<backend>duckdb|sqlite)(\+\w+)?://(?P<path>[^?]*)")
@@ -34,11 +43,13 @@ class DatabaseUrl:
     """Set if the tables are in a lake. The other fields, except `name`, then describe the database
     that keeps its ledger.
     """
+    server: str = field(default="", repr=False)
+    """For a known kind of server: its address and the database, without the way to log in."""
 
     @property
     def place(self) -> Path | str:
         """A value that is equal for two names of the same database. Empty if the URL is unknown."""
-        return self.lake.place if self.lake else self.file or self.secret
+        return self.lake.place if self.lake else self.file or self.server or self.secret
 
     @property
     def usual_schema(self) -> str:
@@ -60,7 +71,7 @@ class DatabaseUrl:
 
     @classmethod
     def parse(cls, name: str, url: str, root: Path) -> Self:
-        file = None
+        file, server = None, ""
         if match := _IN_A_FILE.match(url):
             backend, path, query_at = match["backend"], match["path"], match.end()
             if not path.startswith("/") or path in ("/", "/:memory:"):
@@ -68,7 +79,7 @@ class DatabaseUrl:
             file = root / path[1:]
             checked_path(str(file))
         else:
-            backend, query_at = _read_server(url)
+            backend, server, query_at = _read_server(url)
         for text in _SECRET_OPTION.findall(url):
             keep_secret(text, unquote(text), unquote_plus(text))
         query, ours = _without_our_options(url[query_at + 1 :])
@@ -78,11 +89,11 @@ class DatabaseUrl:
         if schema and backend == "sqlite":
             raise ValueError("SQLite has no schemas. Remove ledger_schema")
         secret = url[:query_at] + (query and f"?{query}")
-        return cls(name, backend, secret, file, schema, separate == "true")
+        return cls(name, backend, secret, file, schema, separate == "true", server=server)
 
 
-def _read_server(url: str) -> tuple[str, int]:
-    """The kind of database, and where the URL's options start."""
+def _read_server(url: str) -> tuple[str, str, int]:
+    """The kind of database, the `server`, and where the URL's options start."""
     # Here, since a project on DuckDB starts without SQLAlchemy.
     import sqlalchemy as sa
 
@@ -103,8 +114,22 @@ def _read_server(url: str) -> tuple[str, int]:
             raise ValueError("write the @ in the password as %40")
         if re.match(r":\d+/.*\?\w+=", url[password_at:host_at]):
             raise ValueError("write the @ in its options as %40")
-    backend = parsed.get_backend_name()
-    return "postgresql" if backend == "postgres" else backend, f"{url}?".index("?", host_at)
+    backend = "postgresql" if parsed.get_backend_name() == "postgres" else parsed.get_backend_name()
+    return backend, _server(backend, parsed), f"{url}?".index("?", host_at)
+
+
+def _server(backend: str, url: "sa.URL") -> str:
+    if backend not in _USUAL_PORTS:
+        return ""
+    host = (url.host or "").casefold()
+    host = "localhost" if host in ("127.0.0.1", "::1") else host
+    options = sorted(
+        (name, value)
+        for name, value in url.query.items()
+        if name.casefold() in _PLACE_OPTIONS or "search_path" in str(value)
+    )
+    # Without a name, each user may have another database.
+    return repr((host, url.port or _USUAL_PORTS[backend], url.database or url.username, options))
 
 
 def _without_our_options(query: str) -> tuple[str, dict[str, str]]:

@@ -157,6 +157,26 @@ def test_a_table_cannot_evade_the_rules_under_a_second_name(tmp_path, url, schem
     assert stalled(snapshot, {"table": "other.t"}) == {}
 
 
+@pytest.mark.parametrize(
+    ("url", "is_the_same"),
+    [
+        ("postgres://other:secret@DB.example.com:5432/erp?sslmode=require", True),
+        ("postgresql+psycopg://db.example.com/erp", True),
+        ("postgresql://one@db.example.com:5433/erp", False),
+        ("postgresql://one@db.example.com/crm", False),
+        ("postgresql://one@db.example.com/erp?options=-csearch_path%3Dother", False),
+        ("mysql://one@db.example.com/erp", False),
+    ],
+)
+def test_a_table_cannot_evade_the_rules_under_a_second_url(tmp_path, url, is_the_same):
+    databases = {"default": "postgresql://one@db.example.com/erp", "second": url}
+    snapshot = {"table": "t", "columns": [{"name": "k"}], "mode": "snapshot", "key": "k"}
+    feeds = {"a": snapshot, "b": snapshot | {"database": "second"}}
+    (tmp_path / "feeds.yaml").write_text(yaml.safe_dump({"databases": databases, "feeds": feeds}))
+    broken = load_project(tmp_path / "feeds.yaml").broken
+    assert [group.problem.code for group in broken.values()] == ["feeds-collide"] * 2 * is_the_same
+
+
 def test_a_size_is_read_whole_or_refused(tmp_path):
     def fetch(size):
         url = "https://example.com/a.csv"
