@@ -84,6 +84,9 @@ def _preload():
         package = import_module(f"incoming_pipeline.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
+    # The product builds these at their first use, which would be a tenth of each fork's work.
+    for model in ("document:Document", "feed:Feed", "feed_settings:FeedSettings"):
+        pkgutil.resolve_name(f"incoming_pipeline.config.{model}").model_rebuild()
 
 
 def _serve():
