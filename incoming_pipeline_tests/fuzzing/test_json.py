@@ -126,7 +126,8 @@ def _decoded(text):
 @fuzzed("json", RECORDS, damage(PIECES), CHUNKS, examples=80)
 def test_lines_are_read_as_pythons_json_reads_each(folder, records, edits, chunk_bytes):
     text = damaged("\n".join(records), edits) + "\n" + LAST
-    if re.match(r"\s*(\[|\{[^\S\r\n]*[\r\n]|.*\}\s*\{)", text):  # It might not be read as lines.
+    # It might be taken for a document, or for UTF-16.
+    if re.match(r"\s*(\[|\{[^\S\r\n]*[\r\n]|.*\}\s*\{|\0*[\[{]\0)", text):
         text = f"{LAST}\n{text}"
     batches = _read(folder / "f.jsonl", text, chunk_bytes)
     assert batches is not None
