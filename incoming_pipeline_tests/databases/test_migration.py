@@ -15,6 +15,7 @@ from incoming_pipeline.model.errors import ConfigError
 from incoming_pipeline.sql.session import Session
 from incoming_pipeline_tests.databases import format_1
 from incoming_pipeline_tests.databases.shorthand import entry, opened
+from incoming_pipeline_tests.support.forks import LIBRARIES
 from incoming_pipeline_tests.support.sql import query
 
 STORED = [
@@ -49,7 +50,9 @@ def old_url(database_url):
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "duckdb", "sqlalchemy", "psycopg"])
+    kinds = ("duckdb", "sqlite", "postgresql", "mysql")
+    backends = (f"incoming_pipeline.sql.{kind}.backend" for kind in kinds)
+    context.set_forkserver_preload([__name__, *backends, *LIBRARIES])
     return context
 
 

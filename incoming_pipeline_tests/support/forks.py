@@ -13,7 +13,7 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-_LIBRARIES = (
+LIBRARIES = (
     "sqlalchemy.dialects.sqlite",
     "sqlalchemy.dialects.postgresql",
     "sqlalchemy.dialects.mysql",
@@ -78,7 +78,7 @@ def _fork(function, arguments, kill_after):
 
 
 def _preload():
-    for name in (*_LIBRARIES, "incoming_pipeline.lake_transactions", *sys.argv[1:]):
+    for name in (*LIBRARIES, "incoming_pipeline.lake_transactions", *sys.argv[1:]):
         import_module(name)
     for name in _PACKAGES:
         package = import_module(f"incoming_pipeline.{name}")
