@@ -149,7 +149,8 @@ def _alternatives(hint):
     if origin in (Union, UnionType):
         return [words for part in parts if part is not NoneType for words in _alternatives(part)]
     if origin is Literal:
-        return [f"`{value}`" for value in parts]
+        # Some Pythons share one type between the same choices, in whichever order came first.
+        return sorted(f"`{value}`" for value in parts)
     if origin is tuple:
         item = _type(parts[0])
         return [f"list, each {item}" if "[" in item else f"list of {_plural(item)}"]
