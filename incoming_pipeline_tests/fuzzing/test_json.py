@@ -157,7 +157,8 @@ def test_a_document_is_read_as_pythons_json_reads_it_or_is_refused(
         if FRAMES[frame]:
             [array] = (value for _, value in _found(array, FRAMES[frame]) if type(value) is list)
         records, text = records + array, text[end:]
-    if DECODER.decode(LAST) not in records:  # A column may then read another spelling of its key.
+    # If the damage has left a column with no value, it may read another spelling of its key.
+    if any(all(v is None for v in c) for c in zip(*filter(None, map(_row, records)), strict=True)):
         return "read"
     _compare(batches, dict(enumerate(records, 1)))
     return "agreed"
