@@ -42,7 +42,10 @@ def attachments(body: Sequence[Any], section: str = "") -> Iterator[Attachment]:
     disposition = body[at] if body[at:] and _is_part(body[at]) else (b"", None)
     if kind.startswith("image/") and body[3] and _text(disposition[0]).lower() != "attachment":
         return
-    name = _parameter(disposition[1], "filename") or _parameter(body[2], "name")
+    try:
+        name = _parameter(disposition[1], "filename") or _parameter(body[2], "name")
+    except (TypeError, ValueError):  # Such as a NUL in its charset, or pieces with no number.
+        raise ValueError("the name of an attachment is damaged") from None
     # Some charsets can spell half of a surrogate pair, which no file's name can hold.
     if name := re.split(r"[/\\]", name)[-1].strip().encode(errors="replace").decode():
         yield Attachment(name, section, _text(body[5]).lower(), int(body[6] or 0))

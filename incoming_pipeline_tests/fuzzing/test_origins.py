@@ -99,7 +99,12 @@ SPELLINGS = [
 def test_an_attachment_has_the_name_that_it_was_given(_, name, spell, edits):
     written = damaged("\t".join(spell(name)), edits).encode().split(b"\t")
     part = (b"text", b"csv", None, None, None, b"base64", 8, 1, None, (b"attachment", written))
-    names = [each.name for each in attachments(([part], b"mixed"))]
+    try:
+        names = [each.name for each in attachments(([part], b"mixed"))]
+    except ValueError as error:
+        if edits and str(error) == "the name of an attachment is damaged":
+            return "refused"
+        raise
     assert not any({*"/\\"} & {*each} for each in names)
     if edits:
         return "read"

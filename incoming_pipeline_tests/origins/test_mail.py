@@ -167,12 +167,22 @@ def test_names_and_bytes_are_read_in_each_spelling(partner, monkeypatch):
 
 
 @slow
-def test_no_name_stalls_the_feed_or_leaves_its_folder(site, partner):
+def test_an_odd_name_neither_stalls_the_feed_nor_leaves_its_folder(site, partner):
     names = ["utf-8''..", "utf-8''a%00%0A.csv", "utf-7''+2AA-.csv", f"utf-8''{'n' * 600}.csv"]
     own = [raw(f"filename*={name}", csv(key), "8bit") for key, name in enumerate(names)]
     partner.post(*(each.replace(b"reports@acme", b"x@other") for each in own), *own)
     each_loads(site, partner).run()
     assert (site.keys(), site.state().of_feed("f")) == ([1, 2, 3], "idle")
+
+
+@slow
+def test_a_name_that_cannot_be_decoded_stalls_the_feed_unless_a_stranger_sent_it(site, partner):
+    damaged = raw("filename*=utf%00''a.csv", csv(9), "8bit")
+    partner.post(damaged.replace(b"reports@acme", b"x@other"), mail({"a.csv": csv(1)}))
+    each_loads(site, partner).run()
+    assert (site.keys(), site.notices()[0][:20]) == ([1], "Whatever is attached")
+    partner.post(damaged)
+    assert "(the name of an attachment is damaged)" in fault(partner.fetch())
 
 
 @slow
