@@ -188,3 +188,20 @@ def test_a_column_keeps_its_json_beside_a_child_part(tmp_path, monkeypatch, sour
     rows = sorted((each.part, row) for each in batches for row in each.values.rows())
     kept = {"shape.points": [*range(200)], "shape": order["shape"], ".": order}[source]
     assert rows == [("lines", ("7", 2, 1)), ("orders", (json.dumps(kept).replace(" ", ""), 1))]
+
+
+@pytest.mark.parametrize("length", [5, 200])
+@pytest.mark.parametrize("source", ["n", "."])
+def test_a_text_in_place_of_an_array_rejects_its_parent(tmp_path, monkeypatch, source, length):
+    monkeypatch.setattr(unpack, "CHUNK_BYTES", 20)
+    monkeypatch.setattr(json_parts, "LARGE_RECORD", 50)
+    orders = [{"id": 1, "lines": [{"n": 7}]}, {"id": 2, "lines": "x" * length}]
+    (path := tmp_path / "f.json").write_text(json.dumps({"orders": orders}))
+    parts = {
+        "orders": Part(records="orders", columns=[{"name": "id"}]),
+        "lines": Part(records="lines", parent="orders", columns=[{"name": "n", "source": source}]),
+    }
+    batches = [*read(path, path.name, Format(), (), parts=parts)]
+    assert sorted(line for each in batches for line in each.values["_line"]) == [1, 2]
+    found = [row for each in batches for row in each.rejects.select("line", "code").rows()]
+    assert found == [(3, "not-an-array")]

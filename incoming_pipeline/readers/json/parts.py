@@ -154,7 +154,8 @@ class _Reading:
         path, value = ".".join(keys), document.value_within(LARGE_RECORD)
         here, below = kind.at(path), kind.below(path)
         if value is None and not kind.keys.may_be_read(path):
-            if len(here) == 1 and not (below or kind.keys.below(path)):
+            holds_records = document.is_array or document.is_object
+            if holds_records and len(here) == 1 and not (below or kind.keys.below(path)):
                 pieces = document.elements(LARGE_RECORD) if document.is_array else iter([None])
                 for texts in pieces:
                     yield from self._of_some(here[0], document, texts, line)
