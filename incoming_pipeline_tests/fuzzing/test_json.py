@@ -123,6 +123,22 @@ def _decoded(text):
         return Unreadable
 
 
+def _by_line(text):
+    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    return {number: _decoded(line) for number, line in lines if line.strip()}
+
+
+def _starts_with_a_row(text):
+    """Whether the first line has a whole array that starts with a plain value, as a row does."""
+    first = re.split(r"[\r\n]", text)[0]
+    try:
+        row, end = DECODER.raw_decode(first)
+    except ValueError:
+        return False
+    is_document = not text[end:].strip() or first[end:].lstrip().startswith("[")
+    return bool(row) and not isinstance(row[0], list) and not is_document
+
+
 @fuzzed("json", RECORDS, damage(PIECES), CHUNKS, examples=80)
 def test_lines_are_read_as_pythons_json_reads_each(folder, records, edits, chunk_bytes):
     text = damaged("\n".join(records), edits) + "\n" + LAST
@@ -131,8 +147,7 @@ def test_lines_are_read_as_pythons_json_reads_each(folder, records, edits, chunk
         text = f"{LAST}\n{text}"
     batches = _read(folder / "f.jsonl", text, chunk_bytes)
     assert batches is not None
-    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
-    _compare(batches, {number: _decoded(line) for number, line in lines if line.strip()})
+    _compare(batches, _by_line(text))
 
 
 FRAMES = {
@@ -151,6 +166,9 @@ def test_a_document_is_read_as_pythons_json_reads_it_or_is_refused(
     if batches is None:
         assert text != whole, "a sound file is refused"
         return "refused"
+    if not FRAMES[frame] and _starts_with_a_row(text):  # The damage has made it JSON Lines.
+        _compare(batches, _by_line(text))
+        return "agreed"
     records = []
     while text := text.strip(" \t\r\n"):
         array, end = DECODER.raw_decode(text)
