@@ -6,7 +6,8 @@ import pytest
 
 from incoming_pipeline.delivery.claims.findings import Hashed, Read, Taken
 from incoming_pipeline.delivery.claims.states import Delivery
-from incoming_pipeline.delivery.rules.decide import File, decide, decide_once_read
+from incoming_pipeline.delivery.rules.decide import decide, decide_once_read
+from incoming_pipeline.delivery.rules.decision import File
 from incoming_pipeline.delivery.rules.history import History, LoadedSet
 from incoming_pipeline.folders.fetched import FetchNote
 from incoming_pipeline.model.errors import IncomingError

@@ -13,8 +13,8 @@ from incoming_pipeline.delivery.claims.claim_file import delete_claim
 from incoming_pipeline.delivery.claims.findings import Source
 from incoming_pipeline.delivery.claims.states import Delivery, State, quote_name
 from incoming_pipeline.delivery.readiness import needed_repair
-from incoming_pipeline.delivery.rules.decide import absent_members
 from incoming_pipeline.delivery.rules.history import loaded_set_of
+from incoming_pipeline.delivery.rules.sets import absent_members
 from incoming_pipeline.delivery.steps import messages, stopped_claims
 from incoming_pipeline.delivery.steps.archive import archive, name_in_error
 from incoming_pipeline.delivery.steps.claim import move_to_process

@@ -20,11 +20,11 @@ from incoming_pipeline.delivery.rows.staging import (
 )
 from incoming_pipeline.delivery.rows.wrapping import check_wrapping
 from incoming_pipeline.delivery.rules.decide import (
-    File,
     decide,
     decide_once_read,
     require_date_and_number,
 )
+from incoming_pipeline.delivery.rules.decision import File
 from incoming_pipeline.delivery.rules.history import History, history_of, loaded_set_of
 from incoming_pipeline.delivery.rules.notices import earlier_files, notices_of
 from incoming_pipeline.delivery.steps.claim import add_to_set
