@@ -15,7 +15,8 @@ from incoming_pipeline_tests.readers.reading import in_chunks_of
 
 pytestmark = pytest.mark.slow
 
-SCALARS = st.sampled_from([None, 1, "", "a", "a text that is longer than a small record " * 4])
+LONG = "a text that is longer than a small record"
+SCALARS = st.sampled_from([None, 1, "", "a", LONG, LONG * 4])
 VALUES = st.recursive(
     SCALARS,
     lambda values: (
